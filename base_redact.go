@@ -1,0 +1,52 @@
+// Redaction: the secrets that an agent knows, and their removal from any text that leaves it.
+
+package main
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Shorter values are placeholders such as "ollama" or "1"; replacing those would garble ordinary text.
+const minSecretBytes = 8
+
+// Secrets is a set of values to hide. The zero value is ready, and safe for concurrent use.
+type Secrets struct {
+	mu     sync.RWMutex
+	values []string // longest first, so that one inside another leaves no remains
+}
+
+// Add hides values from now on.
+func (s *Secrets) Add(values ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, value := range values {
+		escaped := encodeJSON(value)
+		for _, form := range []string{value, string(escaped[1 : len(escaped)-1])} {
+			if len(value) >= minSecretBytes && !slices.Contains(s.values, form) {
+				s.values = append(s.values, form)
+			}
+		}
+	}
+	slices.SortFunc(s.values, func(a, b string) int { return len(b) - len(a) })
+}
+
+// Redact returns text without the secrets.
+func (s *Secrets) Redact(text string) string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, value := range s.values {
+		text = strings.ReplaceAll(text, value, "[redacted]")
+	}
+	return text
+}
+
+// RedactJSON is Redact for a JSON object. What is not one, or would no longer be, becomes empty.
+func (s *Secrets) RedactJSON(object json.RawMessage) json.RawMessage {
+	if redacted := []byte(s.Redact(string(object))); json.Valid(redacted) {
+		return redacted
+	}
+	return json.RawMessage("{}")
+}

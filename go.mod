@@ -1,0 +1,5 @@
+module satchel
+
+go 1.25
+
+ignore ./workspace

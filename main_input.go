@@ -1,0 +1,121 @@
+// Reading from the terminal: lines, and the answers to questions.
+
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// A lineReader reads only on demand, and keeps a read that was given up for the next caller.
+type lineReader struct {
+	asking  sync.Mutex // one question at a time, though subagents run side by side
+	stdin   *bufio.Reader
+	pending func() (string, error)
+}
+
+func (t *terminal) readLine(ctx context.Context, prompt string) (string, error) {
+	t.stopWaiting()
+	if t.interactive && t.agent.ReadLine != nil {
+		return t.agent.ReadLine(ctx, prompt)
+	} else if t.interactive {
+		os.Stderr.WriteString(t.styled(cyan, prompt))
+	}
+	r := &t.input
+	if r.stdin = cmp.Or(r.stdin, bufio.NewReader(os.Stdin)); r.pending == nil {
+		r.pending = sync.OnceValues(r.read)
+	}
+	line, err := interruptible(ctx, r.pending)
+	if err == nil || err != ctx.Err() {
+		r.pending = nil
+	}
+	if err != nil && t.interactive {
+		os.Stderr.WriteString("\n")
+	}
+	return line, err
+}
+
+func (r *lineReader) read() (string, error) {
+	line, err := readLine(r.stdin)
+	if err != nil && !errors.Is(err, errTooLong) {
+		return "", io.EOF // such as a terminal that has gone away
+	}
+	text, decodeErr := decodeText(line)
+	if decodeErr != nil {
+		decodeErr = fmt.Errorf("this line was %w", decodeErr)
+	}
+	return text, cmp.Or(err, decodeErr)
+}
+
+// Ask puts a question to whoever is at the terminal. Piped input is never an answer.
+func (t *terminal) Ask(ctx context.Context, _ string, q Question) (Answer, error) {
+	if !t.interactive {
+		return Answer{}, ErrNobody
+	}
+	t.input.asking.Lock()
+	defer t.input.asking.Unlock()
+	t.stopWaiting()
+	t.status(yellow, describeQuestion(q))
+	for ctx.Err() == nil {
+		line, err := t.readLine(ctx, "? ")
+		if err != nil {
+			return Answer{}, errors.Join(ErrNobody, ctx.Err())
+		}
+		if answer, understood := readAnswer(q, strings.TrimSpace(line)); understood {
+			return answer, nil
+		}
+	}
+	return Answer{}, ctx.Err()
+}
+
+func describeQuestion(q Question) string {
+	lines := []string{visibleText(q.Prompt)}
+	if q.Action != nil {
+		var args map[string]json.RawMessage
+		json.Unmarshal(q.Action.Input, &args)
+		for _, name := range slices.Sorted(maps.Keys(args)) {
+			value := string(args[name])
+			if text := memoText(args[name]); strings.Contains(text, "\n") {
+				value = "\n  │ " + strings.ReplaceAll(text, "\n", "\n  │ ")
+			}
+			lines = append(lines, visibleText(fmt.Sprintf("  %s: %s", strings.Trim(strconv.Quote(name), `"`), value)))
+		}
+	}
+	var choices []string
+	for i, option := range q.Options {
+		choices = append(choices, fmt.Sprintf("[%s] %s", optionKey(option, i), option.Label))
+	}
+	return trimNewlines(strings.Join(append(lines, strings.Join(choices, "  ")), "\n"))
+}
+
+func optionKey(option Option, i int) string {
+	return cmp.Or(map[string]string{OptionApprove: "y", OptionDeny: "n", OptionAlways: "a"}[option.ID], strconv.Itoa(i+1))
+}
+
+// readAnswer takes an option's key or name. In an approval, anything else is a no with that as its reason:
+// "yes, but not the backups" is not a yes.
+func readAnswer(q Question, line string) (answer Answer, understood bool) {
+	for i, option := range q.Options {
+		spellings := []string{optionKey(option, i), option.ID, option.Label, map[string]string{OptionApprove: "yes", OptionDeny: "no"}[option.ID]}
+		if line != "" && slices.ContainsFunc(spellings, func(s string) bool { return strings.EqualFold(s, line) }) {
+			return Answer{Option: option.ID}, true
+		}
+	}
+	if slices.ContainsFunc(q.Options, func(o Option) bool { return o.ID == OptionDeny }) {
+		return Answer{Option: OptionDeny, Text: refusalWord().ReplaceAllString(line, "")}, true
+	}
+	return Answer{Text: line}, q.Options == nil
+}
+
+var refusalWord = pattern(`^(?i:no?)[\s,:]+`)
