@@ -1,0 +1,3 @@
+module satchel/tests/peers
+
+go 1.25
