@@ -140,7 +140,7 @@ func appendAt(f *os.File, size int64, data []byte) error {
 // diskError adds the fix to a failed write.
 func diskError(err error) error {
 	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
 		return fmt.Errorf("%w; free some disk space and try again", err)
 	case errors.Is(err, syscall.EROFS), errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w; make that folder writable, or start satchel from one that is", err)
