@@ -29,6 +29,7 @@ type Agent struct {
 
 	Builtins map[string]*Tool // every built-in tool, visible or not
 	Slash    []SlashCommand
+	Script   []string // if set, the REPL sends these messages in place of its input, and ends
 	Channels map[string]Channel
 	Fallback Route    // where questions go from sessions that have no route of their own
 	State    sync.Map // add-ons' own; see stateOf
@@ -119,6 +120,10 @@ func (a *Agent) openWorkspace() (err error) {
 	if a.Workspace, err = OpenWorkspace(c.Dir, c.Workspace, c.Runner.Read, c.File, ".env"); err != nil {
 		return err
 	}
+	if c.StandIn != "" {
+		standIn := *a.Workspace
+		standIn.Dir, standIn.Original, a.Workspace = realPath(c.StandIn), a.Workspace, &standIn
+	}
 	a.Sessions = FileSessions(a.StatePath("sessions"))
 	a.loadSkills()
 	a.Runner = NewRunner(c.Runner, a.Workspace)
@@ -136,7 +141,7 @@ func (a *Agent) loadSkills() {
 			roots = append(roots, root)
 		}
 	}
-	skills, problems := FindSkills(roots, a.Workspace.exposes)
+	skills, problems := FindSkills(roots, a.Workspace.distrusts)
 	for _, problem := range problems {
 		a.Warn("skill skipped: %v", problem)
 	}

@@ -77,6 +77,7 @@ func (f Flags) Get(name string) string {
 func (f Flags) Has(name string) bool { return len(f[name]) > 0 }
 
 // A Command is a word after the program's name.
+// One with the name of a core command, which for the REPL is "", only adds its Flags to that.
 type Command struct {
 	Name, Args, Help string
 	Flags            []Flag

@@ -9,6 +9,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -55,6 +58,23 @@ type Question struct {
 	Prompt  string   `json:"prompt"`
 	Action  *Action  `json:"action,omitempty"` // what is to be approved; show its input whole
 	Options []Option `json:"options,omitempty"`
+}
+
+// Text returns the prompt and every argument of the action, with nothing cut or hidden.
+func (q Question) Text() string {
+	lines := []string{visibleText(q.Prompt)}
+	if q.Action != nil {
+		var args map[string]json.RawMessage
+		json.Unmarshal(q.Action.Input, &args)
+		for _, name := range slices.Sorted(maps.Keys(args)) {
+			value := string(args[name])
+			if text := memoText(args[name]); strings.Contains(text, "\n") {
+				value = "\n  │ " + strings.ReplaceAll(text, "\n", "\n  │ ")
+			}
+			lines = append(lines, visibleText(fmt.Sprintf("  %s: %s", strings.Trim(strconv.Quote(name), `"`), value)))
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // An Option is one of a question's answers.

@@ -38,6 +38,7 @@ type Config struct {
 
 	Dir     string            `json:"-"` // the agent's folder, where relative paths start
 	File    string            `json:"-"` // it need not exist
+	StandIn string            `json:"-"` // a scratch folder that takes the workspace's place; see Workspace.Original
 	Flags   Flags             `json:"-"`
 	Env     map[string]string `json:"-"` // variables that count where the real environment has none
 	Secrets *Secrets          `json:"-"`
@@ -60,8 +61,8 @@ func coreFlags() []Flag {
 	}
 }
 
-// LoadConfig reads the config of the agent in dir. Its errors are UsageErrors.
-func LoadConfig(dir string, flags Flags) (c *Config, err error) {
+// defaultConfig is the config of an agent in dir before its file is read and the flags are applied.
+func defaultConfig(dir string, flags Flags) (c *Config, err error) {
 	c = &Config{
 		LLM:       ModelConfig{BaseURL: "http://localhost:11434/v1", Model: "llama3", Protocol: "inline"},
 		Workspace: "./workspace", MaxRounds: 5, ApprovalSeconds: 3600, Runner: RunnerConfig{TimeoutSeconds: 30, MemoryMB: 4096},
@@ -71,10 +72,17 @@ func LoadConfig(dir string, flags Flags) (c *Config, err error) {
 	c.Skills.Paths = []string{"./skills/"}
 	c.Memory.Enabled, c.Memory.MaxShortTerm, c.Memory.SummaryThreshold = true, 20, 15
 	maps.Copy(c.Flags, flags)
-	if c.Dir, err = filepath.Abs(dir); err != nil {
+	c.Dir, err = filepath.Abs(dir)
+	c.File = c.Path(cmp.Or(flags.Get("config"), "config.json"))
+	return c, err
+}
+
+// LoadConfig reads the config of the agent in dir. Its errors are UsageErrors.
+func LoadConfig(dir string, flags Flags) (*Config, error) {
+	c, err := defaultConfig(dir, flags)
+	if err != nil {
 		return nil, err
 	}
-	c.File = c.Path(cmp.Or(flags.Get("config"), "config.json"))
 	for _, step := range []func() error{c.readFile, c.decodeFile, c.applyFlags, c.configureAddons} {
 		if err := step(); err != nil {
 			return nil, UsageError{errors.New(c.Secrets.Redact(err.Error()))}

@@ -16,6 +16,9 @@ func (c *Config) chooseKey(configuredURL string) {
 	held := ""
 	issuedByOpenAI := containsAny(openAI, "sk-proj-", "sk-svcacct-", "sk-admin-", "T3BlbkFJ")
 	if issuedByOpenAI && !isLoopback(to.Hostname()) && !strings.HasSuffix("."+to.Hostname(), ".api.openai.com") {
+		if own == openAI && !sameOrigin(from, to) {
+			own = ""
+		}
 		openAI, held = "", " OPENAI_API_KEY was held back: OpenAI issued it, and this is not OpenAI."
 	}
 	if !sameOrigin(from, to) && !isLoopback(from.Hostname()) && (own != "" || c.LLM.KeyCommand != nil || c.LLM.Headers != nil) {

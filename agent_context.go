@@ -109,7 +109,7 @@ func (s *Session) adviseOnOllama() {
 func (s *Session) cutResults() bool {
 	edit := Edit{Head: s.History.Head()}
 	for _, node := range s.History.Context() {
-		if cut := *node.Message; cut.Role == RoleTool && s.fitResult(&cut) {
+		if cut := *node.Message; cut.Role == RoleTool && s.fitResult(&cut, nil) {
 			node.Message = &cut
 			edit.Put = append(edit.Put, node)
 		}
@@ -118,7 +118,7 @@ func (s *Session) cutResults() bool {
 }
 
 // fitResult cuts a result to its share of the context, and leaves the whole where code can read it.
-func (s *Session) fitResult(m *Message) (cut bool) {
+func (s *Session) fitResult(m *Message, shorten func(string, int) string) (cut bool) {
 	facts := s.Model.facts()
 	budget := min(facts.tokens(0.2, 4000), 12000)
 	if m.Pin != "" { // instructions are worth more room than output
@@ -127,11 +127,16 @@ func (s *Session) fitResult(m *Message) (cut bool) {
 	if len(m.Text) <= budget || estimateTokens(m.Text) <= budget {
 		return false
 	}
+	size := bytesForTokens(m.Text, budget*3/4)
+	if shorten != nil {
+		m.Text = shorten(m.Text, size)
+		return true
+	}
 	workspace, advice := s.Agent.Workspace, ""
 	name := path.Join(".output", fmt.Sprintf("%.5x.txt", sha256.Sum256([]byte(m.Text))))
 	if workspace.WriteFile(".output/.gitignore", []byte("*\n")) == nil && workspace.WriteFile(name, []byte(m.Text)) == nil {
 		advice = "; to see it, read a part of the file " + name
 	}
-	m.Text = clip(m.Text, bytesForTokens(m.Text, budget*3/4), advice)
+	m.Text = clip(m.Text, size, advice)
 	return true
 }

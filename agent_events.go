@@ -29,6 +29,7 @@ const (
 	EventSummarising    = "compaction.requested"
 	EventSummarised     = "compaction.completed"
 	EventNotice         = "notice"         // Message, for the user
+	EventNotification   = "notification"   // Message, from the model to a person
 	EventTurnCompleted  = "turn.completed" // Message is the answer; FinishReason, Usage, DurationMs
 	EventTurnFailed     = "turn.failed"    // Code, Message, Usage, DurationMs
 )
@@ -61,6 +62,7 @@ type EventData struct {
 	Answer         *Answer       `json:"answer,omitempty"`
 
 	// Extra holds the fields of an add-on's own types of event. On the wire they stand beside the others.
+	// The terminal shows the Message of such an event.
 	Extra map[string]any `json:"-"`
 }
 

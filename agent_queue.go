@@ -174,8 +174,7 @@ func (t *Turn) takeSteering(ctx context.Context) error {
 		if steer == nil {
 			break
 		}
-		steer.Input.Source = cmp.Or(steer.Input.Source, SourceSteer)
-		if err := steer.receive(ctx); err != nil {
+		if err := steer.receive(ctx, true); err != nil {
 			t.Session.Notice("a steering message was dropped: %v", err)
 			steer.finish(err)
 		} else {

@@ -50,6 +50,9 @@ type Result struct {
 	Hint     string   // for the user, not the model
 	Pin      string   // if set, summaries keep the result, which goes by this name
 	Stop     bool     // the turn ends, with Text as its answer
+
+	// Shorten, if set, fits a long Text into about n bytes for the model. Otherwise its middle is cut.
+	Shorten func(text string, n int) string
 }
 
 // NewTool makes a tool of a typed function. The schema comes from Args: see schemaOf for its tags.

@@ -53,7 +53,7 @@ func (t *transcript) add(m *Message) {
 		call := t.waiting[i]
 		t.waiting = slices.Delete(slices.Clone(t.waiting), i, i+1)
 		t.addResult(call, text, images, m.Failed)
-	case m.Role == RoleUser && m.Source != "" && m.Source != SourceAgent && m.Source != SourceSteer:
+	case m.Role == RoleUser && m.Source != "" && m.Source != SourceAgent:
 		text = "[" + m.Source + "] " + text
 		fallthrough
 	default: // a user's message, or a result whose call was summarised away

@@ -111,7 +111,7 @@ func (t *Turn) converse(ctx context.Context) error {
 		return err
 	}
 	before := s.History.Head()
-	if err := t.receive(ctx); err != nil {
+	if err := t.receive(ctx, false); err != nil {
 		return err
 	}
 	err := t.loop(ctx)
@@ -138,7 +138,7 @@ func (s *Session) closeExchange(reply string) error {
 }
 
 // receive puts the turn's input into the history.
-func (t *Turn) receive(ctx context.Context) (err error) {
+func (t *Turn) receive(ctx context.Context, joined bool) (err error) {
 	s := t.Session
 	for _, hooks := range s.Hooks {
 		if hooks.TurnStart != nil && err == nil {
@@ -147,7 +147,7 @@ func (t *Turn) receive(ctx context.Context) (err error) {
 	}
 	message := t.Input.message()
 	if err == nil {
-		message.Note = t.roundsNote()
+		message.Note, message.Joined = t.roundsNote(), joined
 		err = s.record(ctx, message, t.queued)
 	}
 	if err != nil {
@@ -210,7 +210,7 @@ func (t *Turn) act(ctx context.Context, calls []ToolCall) (stop bool, err error)
 		}
 		result := s.Invoke(ctx, &Call{ToolCall: call})
 		message := &Message{Role: RoleTool, CallID: call.ID, Text: result.Text, Failed: result.Failed, Images: result.Images, Pin: result.Pin}
-		s.fitResult(message)
+		s.fitResult(message, result.Shorten)
 		action := fmt.Sprint(call.Name, " ", string(call.Args))
 		if previous, repeated := t.results[action]; repeated && previous == result.Text {
 			message.Note = "(A repeat: the same action gave the same result before.)"

@@ -16,6 +16,9 @@ import (
 	"unicode/utf8"
 )
 
+// memoryFile is in the workspace. The store keeps it, and the file tools keep away from it.
+const memoryFile = "_memory.json"
+
 // readOnly opens without blocking, as a FIFO planted under a file's name would otherwise do.
 const readOnly = os.O_RDONLY | syscall.O_NONBLOCK
 

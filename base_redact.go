@@ -43,6 +43,15 @@ func (s *Secrets) Redact(text string) string {
 	return text
 }
 
+// AddHeaders hides the values of the headers, or variables, whose names say that they carry credentials.
+func (s *Secrets) AddHeaders(headers map[string]string) {
+	for name, value := range headers {
+		if containsAny(strings.ToLower(name), "auth", "key", "token", "secret", "cookie", "passw") {
+			s.Add(value, value[strings.LastIndexByte(value, ' ')+1:])
+		}
+	}
+}
+
 // RedactJSON is Redact for a JSON object. What is not one, or would no longer be, becomes empty.
 func (s *Secrets) RedactJSON(object json.RawMessage) json.RawMessage {
 	if redacted := []byte(s.Redact(string(object))); json.Valid(redacted) {

@@ -78,6 +78,9 @@ func (b *sandbox) stop() {
 // start tries each tier until one works, and keeps to that one: a later failure never means a weaker tier.
 func (r *Runner) start(job Job) (*sandbox, error) {
 	python, err := r.python()
+	if err == nil && job.Trusted && r.Workspace.Exposed(python.Executable) {
+		python, err = nil, errors.New("tool files need a Python that the model cannot change; set runner.python to one outside the workspace")
+	}
 	if err != nil && job.Command == nil {
 		return nil, err
 	}

@@ -4,11 +4,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -21,6 +21,7 @@ type Workspace struct {
 	Read      []string // runner.read and --read
 	SkillDirs []string
 	Hidden    []string
+	Original  *Workspace // if Dir only stands in for it: what the model wrote there is still not trusted
 }
 
 // OpenWorkspace creates the workspace and the private folder. Private names further files to hide.
@@ -97,8 +98,11 @@ func (w *Workspace) absolute(path string) string { return absolutePath(w.Dir, pa
 
 // hidden takes a real path. A folder opened on purpose shows through the hidden one that holds it.
 func (w *Workspace) hidden(path string) bool {
+	if (within(path, "/proc") || within(path, "/dev")) && !within(path, w.Dir) {
+		return true
+	}
 	return slices.ContainsFunc(w.Hidden, func(secret string) bool {
-		return within(path, secret) && !slices.ContainsFunc(slices.Concat(w.Read, w.SkillDirs), func(open string) bool {
+		return mayBeWithin(path, secret) && !slices.ContainsFunc(slices.Concat(w.Read, w.SkillDirs), func(open string) bool {
 			return secret == w.AgentDir && open != secret && within(open, secret) && within(path, open)
 		})
 	})
@@ -109,17 +113,27 @@ func (w *Workspace) hidden(path string) bool {
 func (w *Workspace) Exposed(path string) bool {
 	for _, link := range linkChain(path) {
 		for dir := link; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-			if w.exposes(filepath.Join(realPath(filepath.Dir(dir)), filepath.Base(dir))) && (dir == link || isLink(dir)) {
+			if w.distrusts(filepath.Join(realPath(filepath.Dir(dir)), filepath.Base(dir))) && (dir == link || isLink(dir)) {
 				return true
 			}
 		}
 	}
-	return w.exposes(realPath(path))
+	return w.distrusts(realPath(path))
 }
 
-// exposes is Exposed for a path without links.
+// distrusts is Exposed for a path without links.
+func (w *Workspace) distrusts(path string) bool {
+	return w.exposes(path) || w.Original != nil && w.Original.exposes(path)
+}
+
+// exposes reports whether a path without links is the model's to write.
 func (w *Workspace) exposes(path string) bool {
-	return within(path, w.Dir) && !(w.HoldsAgent() && within(path, w.AgentDir))
+	return within(path, w.Dir) && !(w.HoldsAgent() && mayBeWithin(path, w.AgentDir))
+}
+
+// mayBeWithin is within for rules that deny: outside Linux, a path can be spelled in any case.
+func mayBeWithin(path, dir string) bool {
+	return within(path, dir) || runtime.GOOS != "linux" && within(strings.ToLower(path), strings.ToLower(dir))
 }
 
 func isLink(path string) bool {
@@ -137,56 +151,4 @@ func (w *Workspace) protected() []string {
 	}
 	os.Mkdir(filepath.Join(git, "hooks"), 0o755)
 	return slices.DeleteFunc([]string{filepath.Join(git, "hooks"), filepath.Join(git, "config")}, isLink)
-}
-
-// CanWrite reports whether the model may write a path, which starts at the workspace if it is relative.
-// The answer holds for the links as they are now: open the file through an os.Root as well.
-func (w *Workspace) CanWrite(path string) bool {
-	path = realPath(w.absolute(path))
-	return w.exposes(path) && !slices.ContainsFunc(w.protected(), func(dir string) bool { return within(path, dir) })
-}
-
-// CanRead is like CanWrite.
-func (w *Workspace) CanRead(path string) bool {
-	path = realPath(w.absolute(path))
-	return !w.hidden(path) && slices.ContainsFunc(slices.Concat([]string{w.Dir}, w.Read, w.SkillDirs), func(dir string) bool {
-		return within(path, realPath(dir))
-	})
-}
-
-// Resolve returns the real path of a file in the workspace, and refuses one that escapes.
-func (w *Workspace) Resolve(path string) (string, error) {
-	if real := realPath(w.absolute(path)); w.exposes(real) {
-		return real, nil
-	}
-	return "", fmt.Errorf("%s is outside the workspace", path)
-}
-
-// WriteFile writes a file below the workspace, making its folders. Links cannot lead it outside.
-func (w *Workspace) WriteFile(path string, data []byte) error {
-	if !w.CanWrite(path) {
-		return fmt.Errorf("%s is outside the workspace, or read-only", path)
-	}
-	root, err := os.OpenRoot(w.Dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	name, _ := filepath.Rel(w.Dir, realPath(w.absolute(path)))
-	if strings.EqualFold(name, "_memory.json") {
-		return errors.New("_memory.json is changed only through the memory tools")
-	}
-	// A new file is renamed into place, so that a planted FIFO or hard link is replaced and not written through.
-	temp, mode := filepath.Join(filepath.Dir(name), ".satchel-"+newID()), fs.FileMode(0o644)
-	if old, err := root.Lstat(name); err == nil && old.Mode().IsRegular() {
-		mode = old.Mode().Perm()
-	}
-	defer root.Remove(temp)
-	if err = root.MkdirAll(filepath.Dir(name), 0o755); err == nil {
-		err = root.WriteFile(temp, data, mode)
-	}
-	if err == nil {
-		err = root.Rename(temp, name)
-	}
-	return diskError(err)
 }

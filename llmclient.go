@@ -5,20 +5,15 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"maps"
-	"sync"
 )
 
 // A ChatClient is the Backend for OpenAI-compatible servers.
 type ChatClient struct {
 	endpoint *Endpoint
-
-	mu      sync.Mutex
-	dialect dialect
+	negotiator
 }
 
 // NewChatClient returns a client that starts with the plainest dialect and learns from refusals.
@@ -26,34 +21,14 @@ func NewChatClient(endpoint *Endpoint) *ChatClient { return &ChatClient{endpoint
 
 // Complete asks for one reply. When the server refuses something optional, it asks again without it.
 func (c *ChatClient) Complete(ctx context.Context, request *Request, stream func(Delta)) (*Reply, error) {
-	for {
-		c.mu.Lock()
-		d := c.dialect
-		c.mu.Unlock()
-		params := d.params(c.params(request))
-		reply, err := c.post(ctx, c.encode(request, params, d), stream)
-		var refusal *LLMError
-		if !errors.As(err, &refusal) {
-			return reply, err
-		}
-		next, change := d.adapt(refusal, params)
-		if next == nil {
+	return c.negotiate(c.params(request), stream, func(d dialect, params map[string]any) (*Reply, error) {
+		response, err := c.endpoint.Post(ctx, "/chat/completions", c.encode(request, params, d)...)
+		if err != nil {
 			return nil, err
 		}
-		c.mu.Lock()
-		c.dialect = *next
-		c.mu.Unlock()
-		stream(Delta{Notice: change})
-	}
-}
-
-func (c *ChatClient) post(ctx context.Context, body [][]byte, stream func(Delta)) (*Reply, error) {
-	response, err := c.endpoint.Post(ctx, "/chat/completions", body...)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Close()
-	return decodeChat(response, c.endpoint.Origin(), stream)
+		defer response.Close()
+		return decodeChat(response, c.endpoint.Origin(), stream)
+	})
 }
 
 // params returns the optional top-level fields. By default there is only the request for usage.
@@ -79,7 +54,7 @@ func (c *ChatClient) encode(request *Request, params map[string]any, d dialect) 
 		fields["tools"] = tools
 	}
 	// Reasoning matters to a server only between tool calls; elsewhere it is wasted or refused.
-	encoder := chatEncoder{dialect: d, origin: c.endpoint.Origin(), echo: len(request.Tools) > 0}
+	encoder := chatEncoder{dialect: d, origin: c.endpoint.Origin(), echo: len(request.Tools) > 0 && !d.noEcho}
 	first, rest := &Message{Role: "system", Text: request.System}, request.Messages
 	if (d.noSystem || request.System == "") && len(rest) > 0 {
 		first = &Message{Role: RoleUser, Text: joinParagraphs(request.System, rest[0].Text), Images: rest[0].Images}
@@ -134,13 +109,6 @@ func (e chatEncoder) call(call ToolCall, own bool) any {
 		wire["extra_content"] = map[string]any{"google": map[string]string{"thought_signature": "skip_thought_signature_validator"}}
 	}
 	return wire
-}
-
-func (e chatEncoder) callID(id string) string {
-	if e.shortIDs {
-		return fmt.Sprintf("%x", sha256.Sum256([]byte(id)))[:9]
-	}
-	return id
 }
 
 // chatContent is a plain string wherever it can be: Ollama makes a message of each part of a list.

@@ -6,14 +6,9 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 )
-
-// maxReplyBytes bounds the text, reasoning and arguments of one reply: a model can loop for ever.
-const maxReplyBytes = 8 << 20
 
 // chatChunk holds only the fields that are used, since servers disagree on the types of the others.
 type chatChunk struct {
@@ -46,69 +41,19 @@ type chatUsage struct {
 
 // A chatDecoder gathers chunks into a reply.
 type chatDecoder struct {
-	response        *Response
-	chunk           chatChunk
-	text, reasoning strings.Builder
-	reasoningField  string // the name that reasoning came under, and goes back under
-	details         []map[string]any
-	calls           chatCalls
-	usage           Usage
-	finish          string
-	done            bool
+	draft
+	chunk          chatChunk
+	reasoningField string // the name that reasoning came under, and goes back under
+	details        []map[string]any
 }
 
 func decodeChat(response *Response, origin string, stream func(Delta)) (*Reply, error) {
-	d := &chatDecoder{response: response}
-	var shown thinkFilter
-	// Deltas are passed on whenever the network has no more, so a burst costs one write, not thousands.
-	response.BeforeRead = func() { shown.pass(d.text.String(), d.reasoning.String(), stream) }
-	var err error
-	if response.IsJSON() {
-		err = d.readBody()
-	} else {
-		err = d.readStream()
+	d := new(chatDecoder)
+	reply, err := d.read(response, stream, d.add)
+	if err == nil {
+		reply.Echo = d.echo(origin)
 	}
-	if err != nil {
-		return nil, response.Failure(err)
-	}
-	shown.ended = true
-	response.BeforeRead()
-	response.Drain()
-	return d.reply(origin), nil
-}
-
-func (d *chatDecoder) readBody() error {
-	body, err := io.ReadAll(io.LimitReader(d.response, maxLineBytes))
-	if err != nil {
-		return err
-	}
-	if err = d.add(body); err == nil && len(d.chunk.Choices) == 0 {
-		return d.response.Refusal(body)
-	}
-	return err
-}
-
-// readStream needs one of the two end markers. A stream with neither was cut, and is not an answer.
-func (d *chatDecoder) readStream() error {
-	for event, err := range readSSE(d.response.Reader) {
-		switch {
-		case err != nil && d.finish != "":
-			return nil
-		case err != nil:
-			return err
-		case event.Name == "error":
-			return d.response.Refusal(event.Data)
-		case event.Name == "ping" || len(bytes.TrimSpace(event.Data)) == 0:
-			continue
-		}
-		if err := d.add(event.Data); err != nil || d.done {
-			return err
-		}
-	}
-	if d.finish == "" {
-		return io.ErrUnexpectedEOF
-	}
-	return nil
+	return reply, err
 }
 
 func (d *chatDecoder) add(data []byte) error {
@@ -117,13 +62,13 @@ func (d *chatDecoder) add(data []byte) error {
 	}
 	clear(d.chunk.Choices)
 	d.chunk = chatChunk{Choices: d.chunk.Choices[:0]}
-	// A field of an unexpected type is skipped, and the rest is still decoded.
-	if err := json.Unmarshal(data, &d.chunk); err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
+	if err := decodeLoosely(data, &d.chunk); err != nil {
 		return err
 	}
 	if d.chunk.Error != nil {
 		return d.response.Refusal(data)
 	}
+	d.done = !d.streamed && len(d.chunk.Choices) > 0
 	d.addUsage(d.chunk.Usage)
 	for _, choice := range d.chunk.Choices[:min(1, len(d.chunk.Choices))] {
 		if delta := cmp.Or(choice.Delta, choice.Message); delta != nil {
@@ -133,12 +78,8 @@ func (d *chatDecoder) add(data []byte) error {
 		if choice.FinishReason == "error" {
 			return d.response.Refusal(data)
 		} else if choice.FinishReason != "" {
-			d.finish = choice.FinishReason
-			d.response.ExpectEnd()
+			d.finish(choice.FinishReason == "length" || choice.FinishReason == "content_filter")
 		}
-	}
-	if d.text.Len()+d.reasoning.Len()+d.calls.size > maxReplyBytes {
-		return fmt.Errorf("the reply is %w of %s", errTooLong, byteCount(maxReplyBytes))
 	}
 	return nil
 }
@@ -199,10 +140,7 @@ func (d *chatDecoder) addDetail(piece map[string]any) {
 	}
 }
 
-func (d *chatDecoder) reply(origin string) *Reply {
-	reply := &Reply{Usage: d.usage, Cut: d.finish == "length" || d.finish == "content_filter"}
-	thought, text := splitReasoning(d.text.String(), d.reasoning.Len() > 0)
-	reply.Message = Message{Role: RoleAssistant, Text: text, Reasoning: d.reasoning.String() + thought, Calls: d.calls.whole(reply.Cut)}
+func (d *chatDecoder) echo(origin string) *Echo {
 	fields := map[string]json.RawMessage{}
 	if d.reasoningField != "" {
 		fields[d.reasoningField] = encodeJSON(d.reasoning.String())
@@ -210,8 +148,8 @@ func (d *chatDecoder) reply(origin string) *Reply {
 	if d.details != nil {
 		fields["reasoning_details"] = encodeJSON(d.details)
 	}
-	if len(fields)+len(reply.Calls) > 0 {
-		reply.Echo = &Echo{Origin: origin, Fields: fields}
+	if len(fields)+len(d.calls.list) == 0 {
+		return nil
 	}
-	return reply
+	return &Echo{Origin: origin, Fields: fields}
 }

@@ -3,11 +3,14 @@
 package main
 
 import (
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A dialect is a value: adapt returns a new one.
@@ -17,6 +20,43 @@ type dialect struct {
 	needsSignature bool            // Gemini: "Function call is missing a thought_signature"
 	noSystem       bool            // old Gemma templates: "System role not supported"
 	shortIDs       bool            // Mistral: "Tool call id was X but must be a-z, A-Z, 0-9, with a length of 9"
+	noEcho         bool            // it cannot verify its own signed reasoning, as after an edit or a change of key
+}
+
+// A negotiator keeps one server's dialect for all sessions.
+type negotiator struct {
+	mu      sync.Mutex
+	dialect dialect
+}
+
+// negotiate posts a request with the wanted parameters, and again for as long as a refusal teaches it something.
+func (n *negotiator) negotiate(wanted map[string]any, stream func(Delta), post func(dialect, map[string]any) (*Reply, error)) (*Reply, error) {
+	for {
+		n.mu.Lock()
+		d := n.dialect
+		n.mu.Unlock()
+		params := d.params(wanted)
+		reply, err := post(d, params)
+		var refusal *LLMError
+		if !errors.As(err, &refusal) {
+			return reply, err
+		}
+		next, change := d.adapt(refusal, params)
+		if next == nil {
+			return nil, err
+		}
+		n.mu.Lock()
+		n.dialect = *next
+		n.mu.Unlock()
+		stream(Delta{Notice: change})
+	}
+}
+
+func (d dialect) callID(id string) string {
+	if d.shortIDs {
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(id)))[:9]
+	}
+	return id
 }
 
 // otherName returns the other spelling of a parameter, or "": some servers know one, some the other.
@@ -54,6 +94,9 @@ func (d dialect) adapt(refusal *LLMError, sent map[string]any) (next *dialect, n
 		d.noSystem = true
 	case !d.shortIDs && containsAny(text, "tool call id", "].id'"):
 		d.shortIDs = true
+	case !d.noEcho && containsAny(text, "bound to a different conversation", "invalid `signature`", "blocks in the latest assistant message",
+		"invalid_encrypted_content", "without its required"):
+		d.noEcho = true
 	default:
 		return d.without(refusal, sent)
 	}

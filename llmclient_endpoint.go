@@ -85,15 +85,6 @@ func NewEndpoint(config ModelConfig, secrets *Secrets) (*Endpoint, error) {
 	return e, nil
 }
 
-// AddHeaders hides the values of the headers that carry credentials.
-func (s *Secrets) AddHeaders(headers map[string]string) {
-	for name, value := range headers {
-		if containsAny(strings.ToLower(name), "auth", "key", "token", "secret", "cookie") {
-			s.Add(value, value[strings.LastIndexByte(value, ' ')+1:])
-		}
-	}
-}
-
 // NewTransport returns a transport that obeys the proxy variables and uses the config's certificates.
 func NewTransport(config ModelConfig) (*http.Transport, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()

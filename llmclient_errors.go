@@ -74,7 +74,7 @@ func causeInText(status int, text string) Cause {
 	case containsAny(text, "context_length_exceeded", "exceed_context_size", "maximum context length", "context size", "context window",
 		"than the context length", "model's context length", "max context length", "maximum model length", "maximum prompt length",
 		"prompt is too long", "prompt too long", "input is too long", "reduce the length of the messages", "exceed the configured limit",
-		"maximum number of tokens allowed", "request too large", "request_too_large", "no user query found", "context overflow"):
+		"maximum number of tokens allowed", "request too large", "request_too_large", "no user query found", "context overflow", "exceed context limit"):
 		return CauseOverflow
 	case containsAny(text, "does not support tools", "enable-auto-tool-choice", "support tool use", "requires --jinja", "function tools with",
 		"tools is not supported", "tools are not supported", "tool calling is not supported", "function calling is not", "param: tools", `"param":"tools"`):

@@ -15,11 +15,8 @@ const (
 	RoleTool      = "tool"
 )
 
-// The sources of a Message that the core gives a meaning to. Add-ons may use others.
-const (
-	SourceAgent = "agent" // a summary, a correction, or a stand-in for a reply that never came
-	SourceSteer = "steer" // said by the user in the middle of a turn
-)
+// SourceAgent marks a summary, a correction, or a stand-in for a reply that never came.
+const SourceAgent = "agent"
 
 // A Message is one item of a conversation. Once stored it is never changed: edit a copy.
 type Message struct {
@@ -28,6 +25,7 @@ type Message struct {
 	Note      string  `json:"note,omitempty"` // a remark from the agent to the model, sent after Text
 	Images    []Image `json:"images,omitempty"`
 	Source    string  `json:"source,omitempty"` // who wrote it, if not the role's usual author
+	Joined    bool    `json:"joined,omitempty"` // it came in the middle of a turn
 	Reasoning string  `json:"reasoning,omitempty"`
 
 	Calls []ToolCall `json:"calls,omitempty"`

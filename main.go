@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -47,7 +48,13 @@ func commands() []Command {
 		{Name: "skills", Help: "list the skills", Flags: []Flag{{"json", "", "as JSON"}}, Run: skillsCommand},
 	}
 	for _, addon := range addons {
-		all = append(all, addon.Commands...)
+		for _, command := range addon.Commands {
+			if i := slices.IndexFunc(all, func(c Command) bool { return c.Name == command.Name }); i >= 0 {
+				all[i].Flags = slices.Concat(all[i].Flags, command.Flags)
+			} else {
+				all = append(all, command)
+			}
+		}
 	}
 	return all
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -94,15 +93,4 @@ func printHelp(out io.Writer, command Command) {
 	for _, flag := range slices.Concat(command.Flags, commonFlags()) {
 		fmt.Fprintf(table, "  --%s %s\t%s\n", flag.Name, flag.Value, flag.Help)
 	}
-}
-
-func version() string {
-	const release = "0.1.0"
-	info, _ := debug.ReadBuildInfo()
-	for _, setting := range cmp.Or(info, new(debug.BuildInfo)).Settings {
-		if setting.Key == "vcs.revision" {
-			return release + " (" + headOf(setting.Value, 12) + ")"
-		}
-	}
-	return release
 }

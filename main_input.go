@@ -6,11 +6,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -80,23 +78,11 @@ func (t *terminal) Ask(ctx context.Context, _ string, q Question) (Answer, error
 }
 
 func describeQuestion(q Question) string {
-	lines := []string{visibleText(q.Prompt)}
-	if q.Action != nil {
-		var args map[string]json.RawMessage
-		json.Unmarshal(q.Action.Input, &args)
-		for _, name := range slices.Sorted(maps.Keys(args)) {
-			value := string(args[name])
-			if text := memoText(args[name]); strings.Contains(text, "\n") {
-				value = "\n  │ " + strings.ReplaceAll(text, "\n", "\n  │ ")
-			}
-			lines = append(lines, visibleText(fmt.Sprintf("  %s: %s", strings.Trim(strconv.Quote(name), `"`), value)))
-		}
-	}
 	var choices []string
 	for i, option := range q.Options {
 		choices = append(choices, fmt.Sprintf("[%s] %s", optionKey(option, i), option.Label))
 	}
-	return trimNewlines(strings.Join(append(lines, strings.Join(choices, "  ")), "\n"))
+	return trimNewlines(q.Text() + "\n" + strings.Join(choices, "  "))
 }
 
 func optionKey(option Option, i int) string {

@@ -15,6 +15,8 @@ import (
 	"text/tabwriter"
 )
 
+var errQuit = errors.New("quit")
+
 func chatCommand(ctx context.Context, in *Invocation) error {
 	a, err := in.NewAgent()
 	if err != nil {
@@ -25,7 +27,7 @@ func chatCommand(ctx context.Context, in *Invocation) error {
 	return newTerminal(a).Serve(ctx)
 }
 
-// Serve reads lines until the input ends. If they were piped and a turn failed, so does the program.
+// Serve reads lines until the input ends. If they were piped and the last turn failed, so does the program.
 func (t *terminal) Serve(ctx context.Context) (failed error) {
 	confinement := t.describeRunner() // first, so that a Python that does not work stays out of the prompt
 	s, err := t.openSession(ctx, t.interactive)
@@ -33,25 +35,43 @@ func (t *terminal) Serve(ctx context.Context) (failed error) {
 		return err
 	}
 	t.status(dim, t.agent.T("satchel · %s at %s · session %s", s.Model.Model, s.Model.Address(), s.ID)+"\n"+confinement)
-	if t.interactive {
+	if t.agent.Script != nil {
+		return t.playScript(ctx, s)
+	} else if t.interactive {
 		t.status(dim, t.agent.T("/help lists the commands. Ctrl-C cancels a turn, Ctrl-D leaves."))
 	}
 	// Between the two NotifyContexts of a step, a Ctrl-C must not end the program.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	console := &Console{Session: s, Out: plainWriter{os.Stdout}}
 	for ctx.Err() == nil {
-		switch err := t.step(ctx, console); {
+		err := t.step(ctx, console)
+		switch {
+		case err == errQuit || err == io.EOF && t.interactive:
+			return nil
 		case err == io.EOF:
 			return failed
 		case errors.Is(err, errTooLong) && !errors.Is(err, errShown):
 			return err
 		case err != nil && !errors.Is(err, errShown) && !errors.Is(err, context.Canceled):
 			t.status(red, t.agent.Secrets.Redact(err.Error()))
-		case err != nil && !t.interactive && !errors.Is(err, context.Canceled):
+		}
+		if failed = nil; errors.Is(err, errShown) {
 			failed = err
 		}
 	}
 	return ctx.Err()
+}
+
+func (t *terminal) playScript(ctx context.Context, s *Session) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	for _, text := range t.agent.Script {
+		t.status(cyan, "\n> "+clip(text, 2000, ""))
+		if _, err := s.Ask(ctx, text); err != nil {
+			return errors.Join(err, errShown)
+		}
+	}
+	return nil
 }
 
 func (t *terminal) describeRunner() string {
@@ -79,7 +99,7 @@ func (t *terminal) step(ctx context.Context, console *Console) error {
 	case line == "":
 		return nil
 	case slices.Contains([]string{"quit", "exit", "/quit", "/exit"}, strings.ToLower(line)):
-		return io.EOF
+		return errQuit
 	case slashCommand().MatchString(headOf(line, 40)):
 		return t.slash(ctx, console, line)
 	}

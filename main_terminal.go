@@ -59,6 +59,8 @@ func (t *terminal) Show(_ string, e Event) {
 		fmt.Println(plainText(d.Message))
 	case e.Type == EventNotice:
 		t.line(yellow, d.Message)
+	case e.Type == EventNotification:
+		t.line(cyan, "✉ "+strings.ReplaceAll(d.Message, "\n", "\n  "))
 	case e.Type == EventResult && t.quiet && d.Result.Hint != "":
 		t.line(yellow, d.Result.Hint)
 	case !t.quiet:
@@ -100,6 +102,10 @@ func (t *terminal) showProgress(e Event) {
 		t.endWait()
 	case EventTurnFailed:
 		t.endWait()
+	default:
+		if d.Extra != nil && d.Message != "" {
+			t.line(dim, "  "+d.Message)
+		}
 	}
 }
 

@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	memoryFile     = "_memory.json"
 	maxMemoryBytes = 64 << 20 // the file is rewritten at each change
 	maxKeyBytes    = 256      // keys go into the prompt
 	maxValueBytes  = 1 << 20

@@ -54,7 +54,7 @@ func splitWindow(nodes []Node, tail Tail) (keep []int, old []*Message) {
 		from++
 	}
 	for i, node := range nodes {
-		if node.Message.Role == RoleUser && node.Message.Source != SourceAgent && (node.Message.Source != SourceSteer || task < 0) {
+		if node.Message.Role == RoleUser && node.Message.Source != SourceAgent && (!node.Message.Joined || task < 0) {
 			task = i
 		}
 	}
