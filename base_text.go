@@ -142,7 +142,12 @@ func nearest(word string, choices []string) string {
 	best, least := "", 0
 	word = strings.ToLower(headOf(word, 100))
 	for _, choice := range choices {
-		if d := editDistance(word, strings.ToLower(choice)); best == "" || d < least {
+		lower := strings.ToLower(choice)
+		d := editDistance(word, lower)
+		if len(word) > 2 && strings.Contains(lower, word) { // people leave parts out: timeout for timeout_seconds
+			d = min(d, 2)
+		}
+		if best == "" || d < least {
 			best, least = choice, d
 		}
 	}
