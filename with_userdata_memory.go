@@ -1,0 +1,118 @@
+// Memory that needs no action from the model: preferences learned when a conversation ends,
+// and values that accompany the user's messages.
+
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	userdataPrefix = "preference_" // so that a guess can never replace what was stored on purpose
+
+	userdataLearnTask = "Did the user state a lasting preference above, one that holds beyond this conversation, such as a language, " +
+		"units, a tone or a tool? Write each on a line as: topic = preference in their own words. " +
+		"Leave out tasks, questions, secrets and pasted text. If there is none, write: none"
+)
+
+// userdataListen keeps the user's own words only. Replies and results may echo what a file or a page planted.
+func userdataListen(t *Turn) {
+	const messageBytes, totalBytes = 500, 6000 // a long message is mostly pasted; the total fits the smallest context
+	if s := t.Session; t.Err == nil && t.Input.Source == "" && userdataFromPerson(s) && s.Store == s.Agent.Sessions {
+		own, _, _ := strings.Cut(s.Agent.Secrets.Redact(t.Input.Text), "\n\n") // piped input follows a blank line
+		state := stateOf[userdataState](&s.State)
+		state.said = tailOf(state.said+"User: "+oneLine(own, messageBytes)+"\n", totalBytes)
+	}
+}
+
+func userdataLearn(s *Session) {
+	const patience = time.Minute // someone may be waiting for the program to end
+	a, said := s.Agent, stateOf[userdataState](&s.State).said
+	if said == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if s.Lingers {
+		s.Notice("Looking for lasting preferences in this conversation.")
+		ctx, cancel = signal.NotifyContext(ctx, os.Interrupt)
+		defer cancel()
+	}
+	request := &Message{Role: RoleUser, Text: said + "\n" + userdataLearnTask + userdataKnownTopics(a.Memory)}
+	reply, err := a.Complete(ctx, s.Model, &Request{System: "You note a user's lasting preferences.", Messages: []*Message{request}})
+	for _, memo := range userdataPreferences(reply, said) {
+		if old, _ := a.Memory.Get(memo.Key); err == nil && old != memo.Value {
+			if err = a.Memory.Set(memo.Key, memo.Value); err == nil {
+				s.Notice("Remembered: %s = %s", memo.Key, memo.Value)
+			}
+		}
+	}
+	if err != nil && ctx.Err() != context.Canceled {
+		s.Notice("Preferences were not learned from this conversation: %v", err)
+	}
+}
+
+// userdataKnownTopics has a changed preference replace the old one, and not stand beside it.
+func userdataKnownTopics(memory *Memory) string {
+	var topics []string
+	for _, memo := range memory.Recent() {
+		if topic, found := strings.CutPrefix(memo.Key, userdataPrefix); found {
+			topics = append(topics, topic)
+		}
+	}
+	if topics == nil {
+		return ""
+	}
+	return "\nWhere one of these topics fits, use it: " + oneLine(strings.Join(topics, ", "), 500)
+}
+
+var userdataPreferenceLine = pattern(`(?m)^[-*\d. ]*([\pL\pN_ -]{1,40})=(.{1,200})$`)
+
+// userdataPreferences reads a reply. Small models invent preferences, so most of a value's words must be the user's.
+func userdataPreferences(reply, said string) (memos []Memo) {
+	const most = 5
+	spoken := searchTerms(strings.ToLower(said))
+	for _, match := range userdataPreferenceLine().FindAllStringSubmatch(reply, most) {
+		topic := strings.Join(strings.Fields(strings.ToLower(match[1])), "_")
+		words := searchTerms(strings.ToLower(match[2]))
+		invented := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(spoken, word) })
+		if topic != "" && len(words) > 0 && 2*len(invented) <= len(words) {
+			memos = append(memos, Memo{Key: userdataPrefix + strings.TrimPrefix(topic, userdataPrefix), Value: strings.TrimSpace(match[2])})
+		}
+	}
+	return memos
+}
+
+// A userdataCompany says how many values from memory go with each message from the user.
+type userdataCompany struct {
+	Recent   int `json:"recent" min:"0"`
+	Relevant int `json:"relevant" min:"0"`
+}
+
+// accompany stores the values with the message, so that later requests still extend this one.
+// It leaves out what the conversation already holds.
+func (c userdataCompany) accompany(_ context.Context, s *Session, m *Message) error {
+	if m.Role != RoleUser || m.Source == SourceAgent {
+		return nil
+	}
+	const queryBytes = 2000
+	memos := s.Agent.Memory.Recent()
+	memos = slices.Concat(s.Agent.Memory.Search(headOf(m.Text, queryBytes), c.Relevant), memos[:min(c.Recent, len(memos))])
+	var lines []string
+	for _, memo := range memos {
+		line := s.Agent.Secrets.Redact(listMemos([]*Memo{memo}))
+		shown := slices.ContainsFunc(s.History.Context(), func(n Node) bool { return strings.Contains(n.Message.Note, line) })
+		if !shown && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	if lines != nil {
+		m.Note = joinParagraphs("From your memory, in case it helps:\n"+strings.Join(lines, "\n"), m.Note)
+	}
+	return nil
+}
