@@ -34,9 +34,10 @@ func (p *Prompt) Remove(name string) {
 	*p = slices.DeleteFunc(*p, func(s Section) bool { return s.Name == name })
 }
 
+// The wording and the order were tuned on a small model: see tests/peers/models.
 func defaultPrompt() Prompt {
 	prompt := Prompt{{"identity", func(s *Session) string { return "You are a capable assistant. Today is " + s.opening.Date + "." }}}
-	prompt.SetText("behaviour", "Never guess what you can compute or look up. When you have the answer, give it briefly, with no action.")
+	prompt.SetText("behaviour", "Never guess what you can compute or look up. Once you have the answer, say it briefly, with no action.")
 	prompt.Set("actions", actionsSection)
 	prompt.Set("skills", skillsSection)
 	prompt.Set("memory", memorySection)
@@ -46,45 +47,58 @@ func defaultPrompt() Prompt {
 
 func actionsSection(s *Session) string {
 	var parts, memory, others []string
+	canRun := false
 	for _, tool := range s.VisibleTools() {
 		switch {
 		case tool.usage == "```run":
-			parts = append(parts, runHelp(s))
+			canRun = true
 		case strings.HasPrefix(tool.usage, "[MEMORY"):
 			memory = append(memory, tool.usage)
 		case tool.usage == "":
 			others = append(others, fmt.Sprintf("- %s %s: %s", tool.Name, tool.Schema.signature(), oneLine(tool.Description, 1000)))
 		}
 	}
+	if canRun {
+		parts = append(parts, describeSandbox(s.Agent.Runner))
+	}
 	if s.native {
-		return strings.Join(parts, "\n")
+		return strings.Join(parts, "")
 	}
 	if memory != nil {
-		parts = append(parts, "To use your long-term memory, write: "+strings.Join(memory, " "))
+		parts = append(parts, "Long-term memory: "+strings.Join(memory, " "))
 	}
 	if others != nil {
 		parts = append(parts, "To call a tool, write:\n```tool NAME\n{\"argument\": \"value\"}\n```\nTools:\n"+strings.Join(others, "\n"))
 	}
-	if parts == nil {
-		return ""
+	if parts != nil {
+		parts = append(parts, "After an action, stop: its result comes next.")
 	}
-	return strings.Join(append(parts, "After your actions, stop. Their results come in the next message."), "\n")
+	if canRun {
+		parts = append(parts, runExamples)
+	}
+	if canRun && slices.Contains(memory, "[MEMORY SET key=value]") {
+		parts = append(parts, memoryExample)
+	}
+	return strings.Join(parts, "\n")
 }
 
-func runHelp(s *Session) string {
-	runner, reach := s.Agent.Runner, "Code runs in the workspace, which holds the user's files: use relative paths, and print what you need."
+// Small models follow an example where they ignore a rule.
+const (
+	runExamples = "To calculate or use files, write Python in a block labelled run. Examples:\n\n" +
+		"Q: What is 37 times 91?\n```run\nprint(37 * 91)\n```\n\n" +
+		"Q: Add up the cost in bills.csv.\n```run\nimport csv\nprint(sum(float(r['cost']) for r in csv.DictReader(open('bills.csv'))))\n```"
+	memoryExample = "\nQ: Remember that I live in Oslo.\n[MEMORY SET city=Oslo]\n\nQ: Where do I live?\n[MEMORY GET city]"
+)
+
+func describeSandbox(runner *Runner) string {
+	text := "Your code runs in the workspace, which holds the user's files."
 	if read := slices.Concat(runner.Workspace.Read, runner.Workspace.SkillDirs); read != nil {
-		reach += " It can also read " + oneLine(strings.Join(read, ", "), 400) + "."
+		text += " It can also read " + oneLine(strings.Join(read, ", "), 400) + "."
 	}
 	if runner.Network || runner.Unconfined {
-		reach += " It has network access."
-	} else {
-		reach += " There is no network."
+		return text + " It has network access."
 	}
-	if s.native {
-		return reach
-	}
-	return "To run Python, write a block labelled run:\n```run\nprint(2 + 2)\n```\n" + reach
+	return text + " There is no network."
 }
 
 func skillsSection(s *Session) string {

@@ -1,0 +1,113 @@
+"""Gives the same tasks to satchel and to other agents, in turn, through a proxy that counts tokens.
+
+The other agents run what the model writes without confinement. So this starts them under
+bubblewrap, where they can write only their own folder; run it on a machine without secrets.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.error
+import urllib.request
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from tasks import FILES, SKILL, TASKS, Task, held_out
+
+# The same for all: repeatable, and a model that loops cannot take the afternoon.
+SAMPLING = {"temperature": 0, "max_tokens": 200, "stream": False, "stream_options": None}
+
+
+def counting_proxy(upstream: str, used: Counter[str]) -> str:
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = {**json.loads(self.rfile.read(int(self.headers["Content-Length"]))), **SAMPLING}
+            request = urllib.request.Request(upstream + "/chat/completions", json.dumps(body).encode())
+            try:
+                status, reply = 200, urllib.request.urlopen(request).read()
+                usage = json.loads(reply)["usage"]
+                used.update(requests=1, prompt=usage["prompt_tokens"], output=usage["completion_tokens"])
+            except urllib.error.HTTPError as error:
+                status, reply = error.code, error.read()
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(reply)
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/v1"
+
+
+def command(agent: str, options: argparse.Namespace, url: str, folder: Path, ask: str) -> list[str]:
+    if agent == "satchel":
+        return [options.satchel, "--url", url, "--model", options.model, "run", "--json", ask]
+    # They have neither skills nor memory, so they are told where to find the one and keep the other.
+    if "ship" in ask:
+        ask += f" The prices are in {folder}/skills/shipping/SKILL.md."
+    elif re.search("emember|my |was the", ask):
+        ask += " Things to remember are kept in notes.txt."
+    jail = f"bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-pid --cap-drop ALL --bind {folder} {folder}"
+    home = ["--clearenv", "--setenv", "PATH", "/usr/bin:/bin", "--setenv", "HOME", "/tmp", "--chdir", str(folder / "workspace")]
+    return [*jail.split(), *home, sys.executable, str(Path(__file__).resolve().with_name("peer.py")), agent, url, options.model, ask]
+
+
+def solve(agent: str, options: argparse.Namespace, url: str, task: Task) -> tuple[bool, str]:
+    with tempfile.TemporaryDirectory() as name:
+        folder, log = Path(name), ""
+        for path, text in {"../skills/shipping/SKILL.md": SKILL, **FILES}.items():
+            (folder / "workspace" / path).resolve().parent.mkdir(parents=True, exist_ok=True)
+            (folder / "workspace" / path).resolve().write_text(text)
+        for ask in task.asks:
+            done = subprocess.run(command(agent, options, url, folder, ask), cwd=folder, input="", capture_output=True, text=True)
+            answer = done.stdout
+            if agent == "satchel":
+                events = [json.loads(line) for line in answer.splitlines()]
+                answer = "".join(e["data"].get("message", "") for e in events if e["type"] == "turn.completed")
+                said = [e["data"] for e in events if e["type"] in ("message.completed", "action.result")]
+                log += "".join(repr(data.get("message") or data.get("result", {}).get("output"))[:400] + "\n" for data in said)
+            else:
+                log += repr(answer[-600:] + done.stderr[-300:]) + "\n"
+        if task.file:
+            result = folder / "workspace" / task.file
+            answer = result.read_text() if result.is_file() else ""
+        return bool(re.search(task.answer, answer)), log
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--satchel", required=True, help="the binary's absolute path")
+    parser.add_argument("--url", default="http://127.0.0.1:11434/v1")
+    parser.add_argument("--model", default="small")
+    parser.add_argument("--agents", default="satchel,smolagents,mini-swe-agent")
+    parser.add_argument("--tasks", choices=["all", "tuning", "held-out"], default="all")
+    options = parser.parse_args()
+    used: Counter[str] = Counter()
+    url, totals = counting_proxy(options.url, used), {agent: Counter[str]() for agent in options.agents.split(",")}
+    for number, task in enumerate(TASKS):
+        if options.tasks not in ("all", "held-out" if held_out(number) else "tuning"):
+            continue
+        for agent, total in totals.items():
+            used.clear()
+            began = time.monotonic()
+            right, log = solve(agent, options, url, task)
+            used.update(seconds=round(time.monotonic() - began), right=right, right_held_out=right and held_out(number))
+            total.update(used)
+            print(f"== {number} {agent} {dict(used)} {task.asks[0]}\n{log}", end="", flush=True)
+    for agent, total in totals.items():
+        print(agent, dict(total))
+
+
+if __name__ == "__main__":
+    main()
