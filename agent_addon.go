@@ -5,8 +5,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"reflect"
 	"slices"
 	"sync"
@@ -57,6 +60,19 @@ func stateOf[T any](state *sync.Map) *T {
 		value, _ = state.LoadOrStore(reflect.TypeFor[T](), new(T))
 	}
 	return value.(*T)
+}
+
+// readState decodes an add-on's own JSON file. One that is missing gives a zero T; so does a damaged one, which is set aside.
+func readState[T any](a *Agent, path string) (state T, err error) {
+	data, err := readFile(path, maxLineBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return state, nil
+	} else if err = cmp.Or(err, decodeJSON(string(data), &state)); err != nil {
+		aside := path + ".damaged-" + newID()
+		a.Warn("%s is damaged (%v), and was set aside as %s", path, err, aside)
+		return *new(T), os.Rename(path, aside)
+	}
+	return state, nil
 }
 
 // A Flag is written --name, or --name VALUE if Value names what follows.

@@ -260,17 +260,19 @@ func (s Schema) signature() string {
 	case s.properties() == nil:
 		return "any"
 	}
-	var required, optional []string
-	for _, name := range slices.Sorted(maps.Keys(s.properties())) {
-		spelled := s.property(name).signature()
-		if help, _ := s.property(name)["description"].(string); help != "" {
-			spelled += " (" + oneLine(help, 200) + ")"
-		}
+	names := slices.Sorted(maps.Keys(s.properties()))
+	// The required ones come first, as they were declared: a model writes its arguments in this order.
+	place := func(name string) uint { return uint(slices.Index(s.list("required"), any(name))) }
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(place(a), place(b)) })
+	for i, name := range names {
+		optional := "?"
 		if s.requires(name) {
-			required = append(required, fmt.Sprintf("%q: %s", name, spelled))
-		} else {
-			optional = append(optional, fmt.Sprintf("%q?: %s", name, spelled))
+			optional = ""
+		}
+		names[i] = fmt.Sprintf("%q%s: %s", name, optional, s.property(name).signature())
+		if help, _ := s.property(name)["description"].(string); help != "" {
+			names[i] += " (" + oneLine(help, 200) + ")"
 		}
 	}
-	return "{" + strings.Join(append(required, optional...), ", ") + "}"
+	return "{" + strings.Join(names, ", ") + "}"
 }

@@ -53,3 +53,13 @@ func TestHostProgramExample(t *testing.T) {
 	must(t, err)
 	wantHas(t, string(out), "north calls stock", "south calls stock", "north: We have 3.", "south: We have 8.")
 }
+
+// manualExample returns the first JSON example of references/NAME.md.
+func manualExample(t testing.TB, name string) string {
+	t.Helper()
+	page, err := readText("references/"+name+".md", 1<<20)
+	must(t, err)
+	_, example, _ := strings.Cut(page, "```json\n")
+	example, _, _ = strings.Cut(example, "```")
+	return example
+}

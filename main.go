@@ -90,7 +90,8 @@ func (t *terminal) openSession(ctx context.Context, lingers bool) (s *Session, e
 			return nil, err
 		}
 	}
-	return t.agent.Open(ctx, SessionOptions{ID: id, Route: Route{Channel: t}, Lingers: lingers})
+	t.session, err = t.agent.Open(ctx, SessionOptions{ID: id, Route: Route{Channel: t}, Lingers: lingers})
+	return t.session, err
 }
 
 func runCommand(ctx context.Context, in *Invocation) error {

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 )
 
 // A lineReader reads only on demand, and keeps a read that was given up for the next caller.
@@ -30,16 +31,20 @@ func (t *terminal) readLine(ctx context.Context, prompt string) (string, error) 
 	} else if t.interactive {
 		os.Stderr.WriteString(t.styled(cyan, prompt))
 	}
-	r := &t.input
+	line, err := t.input.next(ctx)
+	if err != nil && t.interactive {
+		os.Stderr.WriteString("\n")
+	}
+	return line, err
+}
+
+func (r *lineReader) next(ctx context.Context) (string, error) {
 	if r.stdin = cmp.Or(r.stdin, bufio.NewReader(os.Stdin)); r.pending == nil {
 		r.pending = sync.OnceValues(r.read)
 	}
 	line, err := interruptible(ctx, r.pending)
 	if err == nil || err != ctx.Err() {
 		r.pending = nil
-	}
-	if err != nil && t.interactive {
-		os.Stderr.WriteString("\n")
 	}
 	return line, err
 }
@@ -64,17 +69,33 @@ func (t *terminal) Ask(ctx context.Context, _ string, q Question) (Answer, error
 	t.input.asking.Lock()
 	defer t.input.asking.Unlock()
 	t.stopWaiting()
+	t.dropTypeAhead(ctx)
 	t.status(yellow, describeQuestion(q))
 	for ctx.Err() == nil {
 		line, err := t.readLine(ctx, "? ")
-		if err != nil {
-			return Answer{}, errors.Join(ErrNobody, ctx.Err())
+		if err == io.EOF {
+			return Answer{Option: OptionDeny}, nil
+		} else if err != nil {
+			if ctx.Err() == nil && errors.Is(err, context.Canceled) { // Ctrl-C, which a line editor reads as a key
+				t.session.Cancel()
+			}
+			return Answer{}, err
 		}
 		if answer, understood := readAnswer(q, strings.TrimSpace(line)); understood {
 			return answer, nil
 		}
 	}
 	return Answer{}, ctx.Err()
+}
+
+// dropTypeAhead discards lines typed before a question was shown, since they cannot be its answer.
+// A line editor does that itself.
+func (t *terminal) dropTypeAhead(ctx context.Context) {
+	for err := error(nil); err == nil && t.agent.ReadLine == nil; {
+		moment, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		_, err = t.input.next(moment)
+		cancel()
+	}
 }
 
 func describeQuestion(q Question) string {
@@ -104,4 +125,4 @@ func readAnswer(q Question, line string) (answer Answer, understood bool) {
 	return Answer{Text: line}, q.Options == nil
 }
 
-var refusalWord = pattern(`^(?i:no?)[\s,:]+`)
+var refusalWord = pattern(`^(?i:n\s|no?[,:])\s*`) // but not the start of "no backups"

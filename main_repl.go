@@ -95,6 +95,7 @@ func (t *terminal) step(ctx context.Context, console *Console) error {
 	}
 	ctx, stop = signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
+	t.session = console.Session // a command may have changed it
 	switch line = strings.TrimSpace(line); {
 	case line == "":
 		return nil

@@ -18,6 +18,7 @@ const dim, red, yellow, cyan = "2", "31", "33", "36"
 
 type terminal struct {
 	agent       *Agent
+	session     *Session
 	interactive bool // a person can type
 	live        bool // stderr can be redrawn
 	colour      bool
@@ -92,13 +93,17 @@ func (t *terminal) showProgress(e Event) {
 			t.line(cyan, "▸ "+t.describe(action))
 		}
 		t.wait(t.agent.T("running"))
+	case EventAnswered:
+		t.wait(t.agent.T("running"))
 	case EventResult:
 		t.showResult(d.Result)
 	case EventTurnCompleted:
 		if !strings.HasSuffix(strings.TrimSpace(t.streamed.String()), d.Message) { // a hook or a tool gave it
 			t.reply(d.Message)
 		}
-		t.line(dim, t.describeCost(d))
+		if t.line(dim, t.describeCost(d)); t.session.Lingers {
+			t.line(dim, "")
+		}
 		t.endWait()
 	case EventTurnFailed:
 		t.endWait()

@@ -150,3 +150,16 @@ func TestManySkillsKeepToTheBudgetAndStayLoadable(t *testing.T) {
 	}
 	wantHas(t, invokeTool(t, s, "load_skill", `{"name": "skill-number-999"}`).Text, "body 999")
 }
+
+func TestShippedCSVSkill(t *testing.T) {
+	t.Parallel()
+	skills, _ := filepath.Abs("skills")
+	p := newProject(t).Write("config.json", `{"skills": {"paths": [`+string(encodeJSON(skills))+`]}}`)
+	s := p.Write("workspace/data.csv", "\ufeffitem;price;size\r\ntea;0.10;1\r\n\r\ntea;0.20;1,5\r\n").Session()
+	if _, err := s.Skills.Named("csv-summary"); err != nil {
+		t.Skip(err)
+	}
+	needSandbox(t, s.Agent)
+	_, _, calls := readActions(invokeTool(t, s, "load_skill", `{"name": "csv-summary"}`).Text, nil)
+	wantHas(t, s.Invoke(t.Context(), &Call{ToolCall: calls[0]}).Text, "2 rows", "item: text, 1 distinct", "price: numbers, sum 0.30", "'1,5' is not a number")
+}
