@@ -8,6 +8,7 @@
 //	overflow     a refusal that states a context of 200000 tokens
 //	key, busy    refusals of the key, and for now
 //	temperature  a refusal of that parameter
+//	llama-server three tokens, as that server really sent them (add-ons only)
 
 package main
 
@@ -95,6 +96,7 @@ func TestBackendChat(t *testing.T) {
 	testBackend(t, backendWire{Name: "chat", Path: "/chat/completions"})
 }
 
+// testBackend runs the suite.
 func testBackend(t *testing.T, wire backendWire) {
 	t.Parallel()
 	checks := map[string]func(*testing.T, backendWire){
@@ -102,6 +104,12 @@ func testBackend(t *testing.T, wire backendWire) {
 	}
 	if !wire.Inline {
 		checks["calls"], checks["cut"], checks["parameters"] = backendCalls, backendHoldsCutCall, backendDropsParameter
+	}
+	if wire.Name != "chat" {
+		checks["manual"] = backendMatchesManual
+	}
+	if wire.Name != "chat" && !wire.Inline {
+		checks["llama-server"] = backendReadsLlamaServer
 	}
 	for name, check := range checks {
 		t.Run(name, func(t *testing.T) { t.Parallel(); check(t, wire) })
@@ -203,4 +211,21 @@ func backendDropsParameter(t *testing.T, wire backendWire) {
 		wantLacks(t, p.Model.Last().Raw, "temperature")
 	}
 	wantHas(t, p.Model.Requests()[0].Raw, `"temperature":0.5`)
+}
+
+// backendMatchesManual builds the agent of the config on the back end's page. That makes no request.
+func backendMatchesManual(t *testing.T, wire backendWire) {
+	page, err := readText("references/"+wire.Name+".md", 1<<20)
+	must(t, err)
+	_, example, _ := strings.Cut(page, "```json\n")
+	example, _, _ = strings.Cut(example, "```")
+	wantHas(t, fmt.Sprintf("%T", newProject(t).Write("config.json", example).Agent().Model.Backend), wire.Name)
+}
+
+func backendReadsLlamaServer(t *testing.T, wire backendWire) {
+	reply, streamed, err := backendComplete(t, backendMock(t, wire, "", "llama-server").Agent().Model)
+	must(t, err)
+	wantHas(t, reply.Text, "Hello")
+	wantEqual(t, streamed.Text, reply.Text)
+	wantEqual(t, reply.Usage.Output, 3)
 }
