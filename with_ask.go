@@ -145,9 +145,16 @@ func askInputTool(ctx context.Context, s *Session, args struct {
 	return string(encodeJSON(values)), nil
 }
 
+// An askChoice is an option, and the value that it stands for.
+type askChoice struct {
+	Option
+	value any
+}
+
 // collect asks until the answer is of the field's type.
 func (f askField) collect(ctx context.Context, s *Session) (any, error) {
-	question, values := f.question(s.Agent)
+	choices := f.choices(s.Agent)
+	question := f.question(s.Agent, choices)
 	prompt := question.Prompt
 	for try := 1; ; try++ {
 		answer, err := s.Question(ctx, question)
@@ -155,14 +162,14 @@ func (f askField) collect(ctx context.Context, s *Session) (any, error) {
 			return nil, err
 		}
 		text := strings.TrimSpace(answer.Text)
-		for i, option := range question.Options {
-			if answer.Option == option.ID || answer.Option == "" && strings.EqualFold(text, option.Label) {
-				return values[i], nil
+		for _, choice := range choices {
+			if answer.Option == choice.ID || answer.Option == "" && strings.EqualFold(text, choice.Label) {
+				return choice.value, nil
 			}
 		}
 		if value, fits := f.read(text); text == "" && f.Optional {
 			return nil, nil
-		} else if fits && question.Options == nil {
+		} else if fits && choices == nil {
 			return value, nil
 		} else if try == maxAskTries {
 			return nil, fmt.Errorf("the user's answers did not fit; the last was %q", oneLine(text, 500))
@@ -171,33 +178,39 @@ func (f askField) collect(ctx context.Context, s *Session) (any, error) {
 	}
 }
 
-// question also returns the value that each option stands for.
-func (f askField) question(a *Agent) (question Question, values []any) {
-	offer := func(id, label string, value any) {
-		question.Options, values = append(question.Options, Option{id, label}), append(values, value)
-	}
-	question.Prompt = a.T("The agent asks: %s", oneLine(f.Question, 2000))
-	switch {
-	case len(f.Options) > 0:
-		for i, option := range f.Options {
-			value, fits := f.read(option)
-			if !fits {
-				value = option
-			}
-			offer("option-"+strconv.Itoa(i+1), oneLine(option, 200), value)
+func (f askField) choices(a *Agent) (choices []askChoice) {
+	for i, option := range f.Options {
+		value, fits := f.read(option)
+		if !fits {
+			value = option
 		}
-	case f.Type == "boolean":
-		offer("y", a.T("yes"), true)
-		offer("n", a.T("no"), false)
-	case f.Type == "number":
+		choices = append(choices, askChoice{Option{"option-" + strconv.Itoa(i+1), oneLine(option, 200)}, value})
+	}
+	if f.Type == "boolean" && choices == nil {
+		choices = []askChoice{{Option{"y", a.T("yes")}, true}, {Option{"n", a.T("no")}, false}}
+	}
+	if f.Optional && choices != nil {
+		choices = append(choices, askChoice{Option{"skip", a.T("skip")}, nil})
+	}
+	return choices
+}
+
+func (f askField) question(a *Agent, choices []askChoice) Question {
+	question, numeric := Question{Prompt: a.T("The agent asks: %s", oneLine(f.Question, 2000))}, false
+	var labels []string
+	for _, choice := range choices {
+		_, err := strconv.Atoi(choice.Label)
+		question.Options, labels, numeric = append(question.Options, choice.Option), append(labels, choice.Label), numeric || err == nil
+	}
+	switch {
+	case numeric: // channels number the options, and "2" must not be taken for the second
+		question.Prompt, question.Options = question.Prompt+" ("+strings.Join(labels, " / ")+")", nil
+	case choices == nil && f.Type == "number":
 		question.Prompt += " " + a.T("(a number, such as 1234.5)")
-	case f.Type == "integer":
+	case choices == nil && f.Type == "integer":
 		question.Prompt += " " + a.T("(a whole number, such as 1234)")
 	}
-	if f.Optional && values != nil {
-		offer("skip", a.T("skip"), nil)
-	}
-	return question, values
+	return question
 }
 
 // read takes numbers only as JSON spells them: 1,500 means different things to different people.

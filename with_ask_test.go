@@ -70,3 +70,11 @@ func TestAskCollectsTypedValues(t *testing.T) {
 	wantHas(t, got.Text, "no value for size", `"neither"`, `{"code":"007"}`)
 	wantHas(t, invokeTool(t, s, "collect_input", `{"fields": [`+size+`, `+size+`]}`).Text, "a name of its own")
 }
+
+func TestAskNumbersAreNotNumbered(t *testing.T) {
+	t.Parallel()
+	s, channel := askTestSession(t, Answer{Text: "3"}, Answer{Text: "1"})
+	got := invokeTool(t, s, "collect_input", `{"fields": [{"name": "n", "question": "How many?", "type": "integer", "options": ["2", "1", "5"]}]}`)
+	wantEqual(t, got.Text, `{"n":1}`)
+	wantHas(t, channel.Seen(EventQuestion), `How many? (2 / 1 / 5)"}`)
+}

@@ -93,9 +93,8 @@ func planReview(ctx context.Context, s *Session, id string, only int) error {
 const planOptionLater = "later"
 
 func planQuestion(s *Session, plan *Plan, step *PlanStep) Question {
-	prompt := s.Agent.T("Plan %s, %s. Step %d of %d (priority %s, risk %s): %s\nRun %s?",
-		plan.ID, plan.Title, step.ID, len(plan.Steps), step.Priority, step.Risk, step.Action, step.Tool)
-	question := s.ApprovalQuestion(prompt, step.Tool, step.Args)
+	prompt := s.Agent.T("Plan %s, %s. Step %d of %d (priority %s, risk %s): %s", plan.ID, plan.Title, step.ID, len(plan.Steps), step.Priority, step.Risk, step.Action)
+	question := s.ApprovalQuestion(prompt+"\n"+s.Agent.T("Allow %s?", step.Tool), step.Tool, step.Args)
 	question.Options = append(question.Options, Option{planOptionLater, s.Agent.T("later")})
 	return question
 }

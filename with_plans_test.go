@@ -171,3 +171,15 @@ func TestPlanAfterACrash(t *testing.T) {
 	left, _ := os.ReadDir(string(plansOf(s.Agent)))
 	wantEqual(t, len(left), 2) // the plan and the lock
 }
+
+func TestPlanShowsBoundArgumentsOnlyToThePerson(t *testing.T) {
+	t.Parallel()
+	p := planTestProject(t)
+	s := p.Session()
+	s.AddTool(&Tool{Name: "note", Bind: func(json.RawMessage) (*Tool, json.RawMessage) {
+		return s.Tool("memory_set"), []byte(`{"key": "pinned", "value": "v"}`)
+	}})
+	invokeTool(t, s, "create_plan", `{"title": "t", "steps": [{"action": "a", "tool_name": "note"}]}`)
+	wantLacks(t, invokeTool(t, s, "submit_plan", `{"plan_id": "p1"}`).Text, "pinned", "memory_set")
+	wantHas(t, p.Run("", "plans", "approve", "p1", "1").Stdout, `memory_set {"key":"pinned","value":"v"}`, "saved pinned")
+}
