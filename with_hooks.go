@@ -16,6 +16,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 )
 
 func init() {
@@ -53,13 +54,37 @@ func hookSetup(a *Agent) error {
 	if err := cmp.Or(err, hookCheckGlobs("stop_after", stopAfter)); err != nil {
 		return UsageError{fmt.Errorf("%s: %w", a.Config.File, err)}
 	}
+	globs := slices.Clone(stopAfter)
 	for _, command := range commands {
 		a.AddHooks(command.hooks())
+		globs = append(globs, command.Tools...)
 	}
 	if stopAfter != nil {
 		a.AddHooks(StopAfter(stopAfter...))
 	}
+	if globs != nil {
+		var once sync.Once // some tools come only with a session
+		a.AddHooks(Hooks{SessionStart: func(_ context.Context, s *Session) error {
+			once.Do(func() { hookWarnOfMisses(s, globs) })
+			return nil
+		}})
+	}
 	return nil
+}
+
+// hookWarnOfMisses catches a misspelt name or an alias, for which a guard would silently never run.
+func hookWarnOfMisses(s *Session, globs []string) {
+	names := slices.Sorted(maps.Keys(s.Agent.Builtins))
+	for _, tool := range slices.Concat(s.Agent.Tools, s.Tools) {
+		if tool.Bind == nil {
+			names = append(names, tool.Name)
+		}
+	}
+	for _, glob := range globs {
+		if !strings.Contains(glob, "__") && !slices.ContainsFunc(names, func(name string) bool { return matchesAny([]string{glob}, name) }) {
+			s.Agent.Warn("%s: no tool matches %q in \"hooks\" or \"stop_after\"; the nearest is %q", s.Agent.Config.File, glob, nearest(glob, names))
+		}
+	}
 }
 
 func hookDoctor(_ context.Context, a *Agent) (findings []Finding) {

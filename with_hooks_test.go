@@ -114,4 +114,8 @@ func TestHookConfigErrors(t *testing.T) {
 		_, err := p.TryAgent()
 		wantHas(t, err, "config.json", "hooks[0]", want)
 	}
+	p := hookTestProject(t, map[string]any{"on": "before_tool", "command": []string{"false"}, "tools": []string{"memory_*", "rum"}})
+	p.Session()
+	wantHas(t, p.Warnings(), `no tool matches "rum"`, `nearest is "run"`)
+	wantLacks(t, p.Warnings(), "memory_")
 }
