@@ -1,0 +1,1 @@
+../../../with_cron_expression.go
