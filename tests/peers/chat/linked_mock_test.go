@@ -1,0 +1,1 @@
+../../../with_feishu_mock_test.go
