@@ -1,0 +1,67 @@
+// Tools with which the model looks over what it has: list_skills, memory_recent and memory_clear.
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func init() {
+	register(Addon{Name: "recall", Setup: func(a *Agent) error {
+		a.OfferTool(NewTool("list_skills", "List the skills, or search them.", recallSkills))
+		if a.Memory != nil {
+			forget := NewTool("memory_clear", "Forget everything in long-term memory.", recallClear)
+			forget.AlwaysAsk = true
+			a.OfferTool(NewTool("memory_recent", "Show the latest memories.", recallRecent), forget)
+		}
+		return nil
+	}})
+}
+
+func recallSkills(_ context.Context, s *Session, args struct {
+	Query string `json:"query,omitempty" help:"keywords"`
+}) (string, error) {
+	skills := s.Skills.Offered()
+	if strings.TrimSpace(args.Query) != "" {
+		skills = recallSearch(skills, args.Query)
+	}
+	var lines []string
+	for _, skill := range skills {
+		lines = append(lines, skill.Name+": "+oneLine(skill.Description, 1024))
+	}
+	return cmp.Or(strings.Join(lines, "\n"), "no skill was found"), nil
+}
+
+// recallSearch ranks skills as memory_search ranks memos, and returns the best.
+func recallSearch(skills Skills, query string) (found Skills) {
+	const most = 10
+	index := &memoryIndex{postings: map[string][]posting{}}
+	for _, skill := range skills {
+		index.add(&Memo{Key: skill.Name, Value: skill.Description})
+	}
+	scores, scoreOf := index.scores(query, len(skills)), map[*Skill]float64{}
+	index.scoreSubstrings(query, scores) // so that "chart" finds "charts"
+	for i, skill := range skills {
+		if scoreOf[skill] = scores[i]; scores[i] > 0 {
+			found = append(found, skill)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b *Skill) int { return cmp.Compare(scoreOf[b], scoreOf[a]) })
+	return found[:min(len(found), most)]
+}
+
+func recallRecent(_ context.Context, s *Session, args struct {
+	Limit int `json:"limit" default:"10" min:"1"`
+}) (string, error) {
+	memos := s.Agent.Memory.Recent()
+	return cmp.Or(listMemos(memos[:min(len(memos), args.Limit)]), "memory is empty"), nil
+}
+
+func recallClear(_ context.Context, s *Session, _ struct{}) (string, error) {
+	deleted, err := s.Agent.Memory.Delete(keysOf(s.Agent.Memory.Recent())...)
+	return fmt.Sprintf("memory is empty; keys deleted: %d", deleted), err
+}
