@@ -159,8 +159,8 @@ func TestFetchReadable(t *testing.T) {
 		`<!DOCTYPE html><title>A &amp; B</title><style>p{}</style><SCRIPT>if (a<b) "</p>"</SCRIPT><!-- <p>no --><p>x < y<br>z`:        "A & B\n\nx < y\nz",
 		`<nav><nav>a</nav>b</nav>menu<main>one <b>t</b>wo<div hidden><div>c</div>d</div><svg/><svg><title>e</title></svg></main>foot`: "one two",
 		`see <a title="a>b" href='../x?a=1&amp;b'> the <i>page</i> </a>. <a href=#top>top</a> <a href="javascript:x">j</a>`:           "see [the page](https://site.test/x?a=1&b) . top j",
-		"<ul>\n<li><p>a</p><ul><li>b</ul><li>c</ul>d":                                 "- a\n\n  - b\n- c\nd",
-		"<table><tr><th>k<th>v<tr><td><td> <p>10<sup>2</sup></td></tr></table>end":    "| k | v\n| | 10^2\nend",
+		"<ul>\n<li><p>a</p><ul><li>b</ul><li>c</ul>d":                                   "- a\n\n  - b\n- c\nd",
+		"<table><tr><th>k<th>v<tr><td><td> <p>10<sup>2</sup></td></tr></table>end":      "| k | v\n| | 10^2\nend",
 		"a<pre>\n<code>if x:\n  <b>y</b> &lt; 1\n</code></pre><h2>T <img alt=pic></h2>": "a\n```\nif x:\n  y < 1\n```\n\n## T pic",
 		`text<a href="unclosed`: "text",
 	} {
