@@ -99,7 +99,7 @@ func (task *schemaTask) review(_ context.Context, t *Turn) error {
 // constrain has the server itself enforce the schema, which small models need. It waits for a repair,
 // since a model that can write only JSON can take no actions.
 func (task *schemaTask) constrain(_ context.Context, s *Session, request *Request) error {
-	_, chat := s.Model.Backend.(*ChatClient)
+	chat := slices.Contains([]string{"", "gguf"}, s.Model.ModelConfig.Backend) // the others spell this parameter differently
 	if progress := stateOf[schemaProgress](&s.State); chat && progress.repairs > 0 && !progress.loose {
 		request.Params["response_format"] = map[string]any{"type": "json_schema", "json_schema": map[string]any{"name": "answer", "schema": task.text}}
 	}
