@@ -85,7 +85,8 @@ func (m *mcpServer) child() (*Child, error) {
 		return nil, fmt.Errorf("\"cwd\": %w", err)
 	}
 	code := []string{program, dir}
-	for _, arg := range m.Args {
+	words := strings.Fields(strings.ReplaceAll(strings.Join(m.Args, " "), "=", " ")) // as in sh -c, or --require=FILE
+	for _, arg := range append(words, m.Args...) {
 		if path := absolutePath(dir, arg); mcpLooksLikeCode(path) {
 			code = append(code, path)
 		}

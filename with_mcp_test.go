@@ -386,7 +386,7 @@ func TestMCPDoesNotRunWhatTheModelCanWrite(t *testing.T) {
 	for server, want := range map[string]string{
 		`"command": "workspace/server"`:                        "the model can write",
 		`"command": "sh", "args": ["workspace/server"]`:        "the model can write",
-		`"command": "sh", "args": ["-e", "workspace/new.sh"]`:  "the model can write",
+		`"command": "sh", "args": ["-c", ". workspace/a.sh"]`:  "the model can write",
 		`"command": "sh", "cwd": "workspace"`:                  "the model can write",
 		`"command": "sh", "cwd": "nowhere"`:                    "cwd",
 		`"command": "no-such-server --and-its-argument extra"`: "its arguments go in",

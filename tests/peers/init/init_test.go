@@ -76,7 +76,7 @@ func install(t *testing.T) {
 	shell(t, clone, "go install -ldflags='-s -w' .")
 	check(t, os.RemoveAll(clone))
 	binary := []byte(read(t, filepath.Join(bin, "satchel")).content)
-	if t.Logf("the binary has %d bytes", len(binary)); bytes.Contains(binary, private) || len(binary) > 12e6 {
+	if t.Logf("the binary has %d bytes", len(binary)); bytes.Contains(binary, private) || len(binary) > 12<<20 {
 		t.Error("the binary holds a private file, or is larger than 12 MB")
 	}
 	t.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH"))
