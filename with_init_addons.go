@@ -83,6 +83,10 @@ func (files initFiles) only(chosen []string) initFiles {
 }
 
 func initOwns(addon, path string) bool {
-	prefixes := []string{"with_" + addon + ".", "with_" + addon + "_", "assets/" + addon + "/", "references/" + addon + ".", "references/examples/" + addon}
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(path, prefix) })
+	for _, prefix := range []string{"with_%s.", "with_%s_", "assets/%s/", "references/%s.", "references/examples/%s", "tests/mocks/%s."} {
+		if strings.HasPrefix(path, fmt.Sprintf(prefix, addon)) {
+			return true
+		}
+	}
+	return false
 }
