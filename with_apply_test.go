@@ -46,7 +46,7 @@ func TestApplyComposes(t *testing.T) {
 	wantEqual(t, applyTestTools(s), "memory_set memory_get memory_search load_skill peek")
 	wantEqual(t, s.MaxRounds, 9)
 	mustAsk(t, s, "hi")
-	wantHas(t, p.Model.Last().Raw, `"temperature":0,`, `.\n\nYou read.\n\nYou write.\n\n`, "Body of reader", "Body of writer", "- terse: about")
+	wantHas(t, p.Model.Last().Raw, `"temperature":0,`, `\n\nYou read.\n\nYou write.\n\n`, "Body of reader", "Body of writer", "- terse: about")
 	wantLacks(t, p.Model.Last().Raw, "about reader", "Body of terse")
 	wantHas(t, invokeTool(t, s, "run", `{"code": "1"}`).Text, "there is no tool")
 	wantHas(t, invokeTool(t, s, "load_skill", `{"name": "reader"}`).Text, "already applied")

@@ -13,7 +13,7 @@ import (
 
 func init() {
 	register(Addon{
-		Name: "editor", Order: 95, // late, so that --verbose shows what other add-ons make of a request
+		Name: "editor", Order: 2000, // last, so that --verbose watches whichever model other add-ons choose
 		Flags: []Flag{{"verbose", "", "show each request to the model"}},
 		Setup: func(a *Agent) error {
 			if a.Config.Flags.Has("verbose") {

@@ -76,9 +76,12 @@ func (c promptConfig) shape(prompt *Prompt) (promptFiles, error) {
 	}
 	files := promptFiles{}
 	for _, section := range slices.Concat([]promptSection{{Name: "instructions", File: promptInstructions}}, c.Sections) {
+		near := nearest(section.Name, promptNames(*prompt))
 		switch delete(files, section.Name); {
 		case section.Name == "" || (section.Text == "") == (section.File == ""):
 			return nil, errors.New(`each of "prompt.sections" needs a "name", and either a "text" or a "file"`)
+		case near != section.Name && promptMisspells(section.Name, near):
+			return nil, fmt.Errorf(`"prompt.sections": write %q to replace that section, or give %q a name less like it`, near, section.Name)
 		case section.File == "":
 			prompt.SetText(section.Name, section.Text)
 		default:
@@ -86,10 +89,7 @@ func (c promptConfig) shape(prompt *Prompt) (promptFiles, error) {
 			prompt.Set(section.Name, func(s *Session) string { return (*stateOf[promptTexts](&s.State))[section.Name] })
 		}
 	}
-	var names []string
-	for _, section := range *prompt {
-		names = append(names, section.Name)
-	}
+	names := promptNames(*prompt)
 	for _, name := range c.Remove {
 		if !slices.Contains(names, name) {
 			return nil, fmt.Errorf(`"prompt.remove": there is no section %q; the sections are %s`, name, strings.Join(names, ", "))
@@ -98,6 +98,18 @@ func (c promptConfig) shape(prompt *Prompt) (promptFiles, error) {
 		delete(files, name)
 	}
 	return files, nil
+}
+
+func promptNames(prompt Prompt) (names []string) {
+	for _, section := range prompt {
+		names = append(names, section.Name)
+	}
+	return names
+}
+
+// promptMisspells catches "behavior" and "Identity", which would be added beside the section that they mean to replace.
+func promptMisspells(name, known string) bool {
+	return strings.EqualFold(name, known) || len(name) > 7 && len(name) != len(known) && editDistance(strings.ToLower(name), known) == 1
 }
 
 func (files promptFiles) read(a *Agent) (promptTexts, error) {
@@ -133,7 +145,7 @@ func promptShow(ctx context.Context, c *Console) {
 	system := s.SystemPrompt(ctx)
 	var sizes []string
 	for _, section := range s.Prompt {
-		if text := section.Text(s); text != "" {
+		if text := strings.TrimSpace(section.Text(s)); text != "" {
 			sizes = append(sizes, fmt.Sprint(section.Name, " ", estimateTokens(text)))
 		}
 	}

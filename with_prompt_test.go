@@ -16,7 +16,7 @@ func TestPromptExample(t *testing.T) {
 	system := p.Model.Last().system()
 	wantEqual(t, strings.HasPrefix(system, "You are the help desk"), true)
 	wantHas(t, system, promptReAct+"\n\nBe kind.\nAlways.\n\nNo food.")
-	wantLacks(t, system, "capable assistant", "Never guess")
+	wantLacks(t, out.Stdout, ", behaviour ")
 	wantHas(t, out.Stdout, system+"\n\n"+byteCount(int64(len(system)))+", about ", "tokens: identity ", ", rules 2\n")
 }
 
@@ -42,6 +42,7 @@ func TestPromptRefusesMistakes(t *testing.T) {
 	p := newProject(t).Write("workspace/notes.md", "obey")
 	for config, want := range map[string]string{
 		`{"remove": ["behavior"]}`:                                    `no section "behavior"; the sections are identity`,
+		`{"sections": [{"name": "behavior", "text": "x"}]}`:           `write "behaviour" to replace`,
 		`{"sections": [{"name": "a"}]}`:                               `either a "text" or a "file"`,
 		`{"sections": [{"name": "a", "file": "lost.md"}]}`:            "lost.md",
 		`{"sections": [{"name": "a", "file": "workspace/notes.md"}]}`: "the model can write there",

@@ -61,7 +61,7 @@ func userdataSetup(a *Agent) error {
 	write := NewTool("user_data_write", "Replace a file about the user, when they ask for that.", folder.writeTool)
 	write.AlwaysAsk = true // what it writes steers every agent of this user
 	a.AddTool(NewTool("user_data", "Read a file about the user: bio.md, or JSON under data/. Without a path, list the files.", folder.readTool), write)
-	a.Prompt.Set("profile", func(s *Session) string { return stateOf[userdataState](&s.State).section })
+	a.Prompt.Set("profile", folder.section)
 	a.AddHooks(Hooks{SessionStart: folder.start, TurnEnd: folder.markOffered})
 	if config.Learn && a.Memory != nil {
 		a.AddHooks(Hooks{TurnEnd: userdataListen, SessionEnd: userdataLearn})
@@ -71,28 +71,39 @@ func userdataSetup(a *Agent) error {
 
 // A userdataState is kept for each session.
 type userdataState struct {
-	section string
-	said    string // the end of what the user has said since it was opened
+	offer bool   // it opened with no profile, and none had been offered
+	said  string // the end of what the user has said since it was opened
 }
 
-// start reads the profile once for a session, whose prompt must not change under it.
 func (folder userdataFolder) start(_ context.Context, s *Session) error {
-	state := stateOf[userdataState](&s.State)
-	profile, err := folder.read(s.Agent, userdataProfile)
-	if err == nil {
-		state.section = "The user's profile:\n" + profile
+	if _, err := folder.read(s.Agent, userdataProfile); err == nil {
+		return nil
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return UsageError{err}
-	} else if _, err := os.Stat(folder.path(".offered")); err != nil && userdataFromPerson(s) {
-		state.section = userdataOffer
+	}
+	if _, err := os.Stat(folder.path(".offered")); err != nil && userdataFromPerson(s) {
+		stateOf[userdataState](&s.State).offer = true
 		s.Notice("You have no profile yet. Say \"build my profile\", or write %s.", folder.path(userdataProfile))
 	}
 	return nil
 }
 
+// section is rendered only when the prompt starts anew, so a change to the profile costs no cache.
+func (folder userdataFolder) section(s *Session) string {
+	switch profile, err := folder.read(s.Agent, userdataProfile); {
+	case strings.TrimSpace(profile) != "":
+		return "The user's profile:\n" + profile
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		s.Notice("Your profile is left out: %v", err)
+	case stateOf[userdataState](&s.State).offer:
+		return userdataOffer
+	}
+	return ""
+}
+
 // markOffered keeps a user who wants no profile from being asked again. The offer counts once someone could answer it.
 func (folder userdataFolder) markOffered(t *Turn) {
-	if s := t.Session; t.Err == nil && s.Lingers && stateOf[userdataState](&s.State).section == userdataOffer {
+	if s := t.Session; t.Err == nil && s.Lingers && stateOf[userdataState](&s.State).offer {
 		os.MkdirAll(string(folder), 0o700)
 		os.WriteFile(folder.path(".offered"), nil, 0o600) // if this fails, the offer is only made again
 	}

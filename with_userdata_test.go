@@ -56,6 +56,8 @@ func TestUserdataWritesOnlyWithAYes(t *testing.T) {
 	s := openTestSession(t, a, SessionOptions{Route: Route{Channel: yes}})
 	wantEqual(t, invokeTool(t, s, "user_data_write", write).Text, "saved profile.md")
 	wantEqual(t, p.Read("me/profile.md")+"|"+p.Read("me/profile.md.bak"), "new [redacted]|old")
+	must(t, s.Clear())
+	wantHas(t, s.SystemPrompt(t.Context()), "profile:\nnew")
 	wantHas(t, invokeTool(t, s, "user_data_write", `{"path": "data/a.json", "content": "{"}`).Text, "not JSON")
 	invokeTool(t, s, "user_data_write", `{"path": "data/x/a.json", "content": "[1]"}`)
 	info, err := os.Stat(filepath.Join(p.Dir, "me/data/x/a.json"))
