@@ -12,13 +12,7 @@ import (
 	"time"
 )
 
-const (
-	userdataPrefix = "preference_" // so that a guess can never replace what was stored on purpose
-
-	userdataLearnTask = "Did the user state a lasting preference above, one that holds beyond this conversation, such as a language, " +
-		"units, a tone or a tool? Write each on a line as: topic = preference in their own words. " +
-		"Leave out tasks, questions, secrets and pasted text. If there is none, write: none"
-)
+const userdataPrefix = "preference_" // so that a guess can never replace what was stored on purpose
 
 // userdataListen keeps the user's own words only. Replies and results may echo what a file or a page planted.
 func userdataListen(t *Turn) {
@@ -26,7 +20,7 @@ func userdataListen(t *Turn) {
 	if s := t.Session; t.Err == nil && t.Input.Source == "" && userdataFromPerson(s) && s.Store == s.Agent.Sessions {
 		own, _, _ := strings.Cut(s.Agent.Secrets.Redact(t.Input.Text), "\n\n") // piped input follows a blank line
 		state := stateOf[userdataState](&s.State)
-		state.said = tailOf(state.said+"User: "+oneLine(own, messageBytes)+"\n", totalBytes)
+		state.said = tailOf(state.said+"- "+oneLine(own, messageBytes)+"\n", totalBytes)
 	}
 }
 
@@ -43,8 +37,7 @@ func userdataLearn(s *Session) {
 		ctx, cancel = signal.NotifyContext(ctx, os.Interrupt)
 		defer cancel()
 	}
-	request := &Message{Role: RoleUser, Text: said + "\n" + userdataLearnTask + userdataKnownTopics(a.Memory)}
-	reply, err := a.Complete(ctx, s.Model, &Request{System: "You note a user's lasting preferences.", Messages: []*Message{request}})
+	reply, err := a.Complete(ctx, s.Model, userdataLearnRequest(a.Memory, said))
 	for _, memo := range userdataPreferences(reply, said) {
 		if old, _ := a.Memory.Get(memo.Key); err == nil && old != memo.Value {
 			if err = a.Memory.Set(memo.Key, memo.Value); err == nil {
@@ -54,6 +47,21 @@ func userdataLearn(s *Session) {
 	}
 	if err != nil && ctx.Err() != context.Canceled {
 		s.Notice("Preferences were not learned from this conversation: %v", err)
+	}
+}
+
+// userdataLearnRequest has two examples, without which a small model finds nothing.
+func userdataLearnRequest(memory *Memory, said string) *Request {
+	return &Request{
+		System: "List the lasting preferences that the user states in these messages, each on a line as: topic = preference, in the user's own words. " +
+			"Tasks, questions, secrets and pasted text are not preferences. If there is none, write: none" + userdataKnownTopics(memory),
+		Messages: []*Message{
+			{Role: RoleUser, Text: "- Fix the failing test.\n- I never want emoji. Reply in Dutch from now on."},
+			{Role: RoleAssistant, Text: "emoji = never want emoji\nlanguage = reply in Dutch"},
+			{Role: RoleUser, Text: "- What is the capital of Peru?\n- Rename notes.txt"},
+			{Role: RoleAssistant, Text: "none"},
+			{Role: RoleUser, Text: strings.TrimSpace(said)},
+		},
 	}
 }
 
@@ -73,16 +81,16 @@ func userdataKnownTopics(memory *Memory) string {
 
 var userdataPreferenceLine = pattern(`(?m)^[-*\d. ]*([\pL\pN_ -]{1,40})=(.{1,200})$`)
 
-// userdataPreferences reads a reply. Small models invent preferences, so most of a value's words must be the user's.
+// userdataPreferences reads a reply. Small models invent preferences and copy the examples,
+// so each word of a value must be one that the user used, give or take its ending.
 func userdataPreferences(reply, said string) (memos []Memo) {
-	const most = 5
-	spoken := searchTerms(strings.ToLower(said))
+	const most, stemBytes = 5, 6
+	said = strings.ToLower(said)
+	invented := func(word string) bool { return !strings.Contains(said, headOf(word, stemBytes)) }
 	for _, match := range userdataPreferenceLine().FindAllStringSubmatch(reply, most) {
-		topic := strings.Join(strings.Fields(strings.ToLower(match[1])), "_")
-		words := searchTerms(strings.ToLower(match[2]))
-		invented := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(spoken, word) })
-		if topic != "" && len(words) > 0 && 2*len(invented) <= len(words) {
-			memos = append(memos, Memo{Key: userdataPrefix + strings.TrimPrefix(topic, userdataPrefix), Value: strings.TrimSpace(match[2])})
+		topic, value := strings.Join(strings.Fields(strings.ToLower(match[1])), "_"), strings.TrimSpace(match[2])
+		if words := searchTerms(strings.ToLower(value)); topic != "" && words != nil && !slices.ContainsFunc(words, invented) {
+			memos = append(memos, Memo{Key: userdataPrefix + strings.TrimPrefix(topic, userdataPrefix), Value: value})
 		}
 	}
 	return memos
