@@ -1,4 +1,5 @@
-// One suite for every Backend. Each brings a file in tests/mocks, which says the same things in its own wire format:
+// One suite for every Backend. Each has a file of mocks in tests/mocks,
+// which says the same things in its own wire format:
 //
 //	text         reasoning "Let me think.", then "Hello, " and "wörld."; 120 tokens in, 100 of them cached, and 7 out
 //	calls        reasoning that holds SIGNED, "On it.", call_1 memory_set a=1 and call_2 memory_list

@@ -153,10 +153,9 @@ func claudeInput(messages []*Message) []byte {
 }
 
 func claudeDoctor(_ context.Context, a *Agent) []Finding {
-	c, inUse := a.Model.Backend.(*claudeClient)
-	if !inUse {
+	if a.Model.ModelConfig.Backend != "claude" {
 		return nil
 	}
 	address := cmp.Or(os.Getenv("ANTHROPIC_BASE_URL"), "https://api.anthropic.com")
-	return []Finding{{Topic: "claude", Text: a.T("%s signs in and connects by its own settings", c.Command), Addresses: []string{address}}}
+	return []Finding{{Topic: "claude", Text: a.T("the program signs in and connects by its own settings"), Addresses: []string{address}}}
 }

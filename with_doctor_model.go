@@ -16,7 +16,7 @@ const doctorPatience = 3 * time.Minute
 
 func doctorModel(ctx context.Context, s *Session, report *doctorReport) {
 	m := s.Model
-	if strings.HasPrefix(m.URL.Scheme, "http") { // a back end without a server has its own finding
+	if _, dials := m.Client.Transport.(*http.Transport); dials && strings.HasPrefix(m.URL.Scheme, "http") { // other back ends have their own findings
 		report.contacts("model", m.Address())
 		if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: m.URL}); proxy != nil {
 			report.contacts(report.T("proxy"), proxy.String())

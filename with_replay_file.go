@@ -30,11 +30,13 @@ type replayFile struct {
 
 type replayTurn struct {
 	User    string            `json:"user"`
-	Source  string            `json:"source,omitempty"` // "subagent", or an event's: then it is not the user who starts it
+	Source  string            `json:"source,omitempty"` // "parent" in a subagent, or an event's: then the user did not start it
 	Given   map[string]string `json:"given,omitempty"`  // what it read from memory that is older than the recording
 	Replies []*replayReply    `json:"replies"`
 	Answers []replayAnswer    `json:"answers,omitempty"` // to approvals and questions
 	Expect  replayExpect      `json:"expect,omitzero"`
+
+	steered bool // a further message joined it
 }
 
 type replayReply struct {

@@ -47,7 +47,12 @@ func (p *replayPlayer) start(a *Agent, name string) (err error) {
 	model := a.Model
 	model.learn(func(l *learned) { l.native = p.file.Protocol == "native" })
 	a.ModelNamed = func(string) (*Model, error) { return model, nil }
-	a.AddHooks(Hooks{SessionStart: p.label, BeforeModel: p.beforeModel, TurnStart: func(_ context.Context, t *Turn) error {
+	a.Summariser = func(*Session) SummariseFunc { // the replies do not depend on it
+		return func(context.Context, []*Message, []*Message) (string, error) {
+			return "(A replay has no summaries.)", nil
+		}
+	}
+	a.AddHooks(Hooks{SessionStart: p.label, BeforeModel: p.beforeModel, Answer: p.answer, TurnStart: func(_ context.Context, t *Turn) error {
 		t.Session.Model = model
 		return nil
 	}})
@@ -76,7 +81,21 @@ func (p *replayPlayer) beforeModel(_ context.Context, s *Session, request *Reque
 		}
 	}
 	play.request = request
-	p.compare(s, play, &live)
+	if p.compare(s, play, &live); live.steered && play.played == len(play.Replies) && play.played > 0 {
+		play.played-- // see answer
+	}
+	return nil
+}
+
+// answer evens out a race. A background subagent may report before its parent answers or after,
+// and the parent then answers once or twice. Either way, the turn ends on the recording's last reply.
+func (p *replayPlayer) answer(_ context.Context, t *Turn) error {
+	play := p.play(t.Session.ID)
+	p.scribe.with(t.Session, func(live *replayTurn) {
+		if play != nil && live.steered && play.played < len(play.Replies) {
+			t.Again = "Go on."
+		}
+	})
 	return nil
 }
 
@@ -103,14 +122,11 @@ func (p *replayPlayer) begin(session string, live *replayTurn) *replayPlay {
 	return play
 }
 
-// Complete gives the next reply. What is asked outside a turn, such as a summary, was not recorded.
+// Complete gives the turn's next reply.
 func (p *replayPlayer) Complete(_ context.Context, request *Request, stream func(Delta)) (*Reply, error) {
-	if p.file == nil {
-		return nil, UsageError{errors.New("the replay back end needs --replay FILE")}
-	}
 	play := p.play(request.Session)
 	if play == nil {
-		return &Reply{Message: Message{Role: RoleAssistant, Text: "(This is a replay, so there is no model to ask.)"}}, nil
+		return nil, errors.New("a replay has no model, only the turns of --replay FILE")
 	} else if play.played == len(play.Replies) {
 		return nil, errors.New(p.agent.T("the recording has no reply %d in turn %d", play.played+1, play.number))
 	}

@@ -71,10 +71,12 @@ func (w *replayScribe) event(s *Session, e Event) {
 	switch turn, d := w.turns[s.ID], e.Data; {
 	case turn == nil && e.Type == EventReceived:
 		if s.Parent != nil {
-			d.Source = "subagent"
+			d.Source = "parent"
 		}
 		w.turns[s.ID] = &replayTurn{User: w.clean(d.Message), Source: d.Source, Given: map[string]string{}}
 	case turn == nil:
+	case e.Type == EventReceived:
+		turn.steered = true
 	case e.Type == EventResult && turn.Replies != nil:
 		last, output := turn.Replies[len(turn.Replies)-1], w.clean(d.Result.Output)
 		last.Results = append(last.Results, replayResult{w.clean(d.Result.ToolName), &output, d.Result.IsError})

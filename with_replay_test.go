@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -152,4 +153,28 @@ func TestReplayFindsSubagentsByTask(t *testing.T) {
 	}
 	wantEqual(t, converse("--record", "1", "2"), "One.Two.Both.")
 	wantEqual(t, converse("--replay", "2", "1"), "Two.One.Both.")
+}
+
+func TestReplayEndsOnTheLastReplyWheneverAReportComes(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		replies string
+		late    bool
+	}{{`{"text": "Waiting."}, {"text": "Done."}`, false}, {`{"text": "Done."}`, true}} {
+		p := newProject(t).Write("r.json", `{"version": 1, "turns": [{"user": "Go.", "replies": [{"text": "[MEMORY LIST]"}, `+c.replies+`]}]}`)
+		s := p.Session("--replay", "r.json")
+		report := sync.OnceValue(func() error { _, err := s.Steer("A report."); return err })
+		hooks := Hooks{BeforeTool: func(context.Context, *Call) error { return report() }}
+		if c.late {
+			hooks = Hooks{Answer: func(_ context.Context, turn *Turn) error {
+				if turn.steered == nil {
+					turn.Again = "Once more."
+				}
+				return report()
+			}}
+		}
+		s.AddHooks(hooks)
+		wantEqual(t, mustAsk(t, s, "Go."), "Done.")
+		wantEqual(t, len(stateOf[replayPlayer](&s.Agent.State).differences), 0)
+	}
 }
