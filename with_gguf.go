@@ -82,7 +82,7 @@ func ggufOpen(a *Agent, m *Model) (Backend, error) {
 	var config ggufConfig
 	a.Config.Section("gguf", &config)
 	tokens := strconv.Itoa(cmp.Or(m.ModelConfig.ContextTokens, ggufContextTokens))
-	server := ggufServerFor(a, path, append([]string{program, "--model", path, "--ctx-size", tokens}, config.Args...))
+	server := ggufServerFor(a, path, append([]string{program, "--model", path, "--ctx-size", tokens, "--alias", m.Model}, config.Args...))
 	m.Client.Transport = server
 	m.Probe = func(ctx context.Context) (int, bool) {
 		if _, err := server.await(ctx); err != nil { // a probe would not wait for the load

@@ -27,12 +27,12 @@ func TestGgufRunsAndStops(t *testing.T) {
 	result := p.Run("", "run", "--quiet", "--model", "m/tiny.gguf", "hello")
 	wantEqual(t, result.Code, 0)
 	wantHas(t, result.Stderr, "Loading tiny.gguf (7 bytes)", "Loaded tiny.gguf")
-	wantHas(t, result.Stdout, "--model "+p.Dir+"/m/tiny.gguf --ctx-size 8192 --threads 1 --host /", "GGML_X")
+	wantHas(t, result.Stdout, "--model "+p.Dir+"/m/tiny.gguf --ctx-size 8192 --alias m/tiny.gguf --threads 1 --host /", "GGML_X")
 	wantLacks(t, result.Stdout, "LLM_API_KEY", "Authorization")
 	words := strings.Fields(result.Stdout)
 	pid, _ := strconv.Atoi(words[0])
 	wantEqual(t, syscall.Kill(pid, 0), error(syscall.ESRCH))
-	_, err := os.Stat(filepath.Dir(words[8]))
+	_, err := os.Stat(filepath.Dir(words[10]))
 	wantEqual(t, os.IsNotExist(err), true)
 }
 
@@ -49,7 +49,7 @@ func TestGgufRestartsAndEndsWithAKilledProgram(t *testing.T) {
 		must(t, err)
 		pid, err = strconv.Atoi(strings.Fields(line)[0])
 		must(t, err)
-		return pid, strings.Fields(line)[6]
+		return pid, strings.Fields(line)[8]
 	}
 	first, _ := ask()
 	must(t, syscall.Kill(first, syscall.SIGKILL))
