@@ -115,11 +115,12 @@ func (e *editor) takeTypeAhead(question bool) error {
 func (l *editorLine) edit(ctx context.Context) error {
 	defer func() { l.screen.close(l.text) }()
 	for changed := true; ; {
-		if len(l.input.pending) == 0 && (changed || l.screen.resized()) {
+		if l.input.idle() && (changed || l.screen.resized()) {
 			l.screen.draw(l.text, l.cursor)
+			changed = false
 		}
 		key, err := l.input.next(ctx)
-		if changed = key != (editorKey{}); err != nil {
+		if changed = changed || key != (editorKey{}); err != nil {
 			return err
 		} else if key.name == "\r" && l.entered() {
 			return nil

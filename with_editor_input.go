@@ -21,6 +21,7 @@ type editorInput struct {
 	source  io.Reader
 	pending []byte // read, and not yet used; it is kept from one line to the next
 	ahead   int    // how many of those were typed before the prompt was shown
+	flood   bool   // the last read brought more than anyone types
 	err     error
 }
 
@@ -28,7 +29,7 @@ type editorInput struct {
 func (in *editorInput) fill() bool {
 	in.pending = slices.Grow(in.pending, 4096)
 	n, err := in.source.Read(in.pending[len(in.pending):cap(in.pending)])
-	in.pending, in.err = in.pending[:len(in.pending)+n], err
+	in.pending, in.flood, in.err = in.pending[:len(in.pending)+n], n > 200, err
 	return n > 0
 }
 
@@ -37,6 +38,9 @@ func (in *editorInput) take(n int) string {
 	in.pending, in.ahead = in.pending[n:], max(in.ahead-n, 0)
 	return taken
 }
+
+// idle says when to draw. Drawing after each piece of a long paste would cost the square of its length.
+func (in *editorInput) idle() bool { return len(in.pending) == 0 && !in.flood }
 
 func (in *editorInput) textFollows() bool {
 	return len(in.pending) > 0 && (!editorIsKey(rune(in.pending[0])) || strings.ContainsRune("\t\r\n", rune(in.pending[0])))

@@ -75,6 +75,14 @@ func TestEditorKeys(t *testing.T) {
 	}
 }
 
+func TestEditorDrawsALongPasteOnce(t *testing.T) {
+	t.Parallel()
+	fake := new(editorFake)
+	text := editorType(t, newEditor(newProject(t).Agent(), fake), "> ", strings.Repeat(strings.Repeat("x", 1000)+"|", 100)+"|\r")
+	wantEqual(t, len(text), 100000)
+	wantEqual(t, strings.Count(fake.String(), "\x1b[?7l"), 2) // and the empty prompt before it
+}
+
 func TestEditorTypeAhead(t *testing.T) {
 	t.Parallel()
 	fake := &editorFake{ahead: []string{"one\rtwo\ry"}}
