@@ -33,7 +33,8 @@ type bridgeChannel struct {
 	agent      *Agent
 	pool       *servePool // nil unless the agent is served; then the channel can only send
 	outbox     bridgeOutbox
-	questions  sync.Map // each open *bridgeQuestion, by its id
+	sending    sync.Mutex // held by sendUnserved
+	questions  sync.Map   // each open *bridgeQuestion, by its id
 }
 
 type bridgeQuestion struct {
@@ -49,7 +50,7 @@ type bridgeRequest struct {
 	Answer
 }
 
-// setUpBridges adds the channels to every agent, and not only a daemon, so that a schedule can be tried.
+// setUpBridges adds the channels to every agent, and not only a daemon, so that notify and a trial of a schedule can send.
 func setUpBridges(a *Agent) error {
 	bridges, problems := findBridges(a)
 	for _, b := range bridges {
@@ -127,6 +128,9 @@ func bridgeDoctor(_ context.Context, a *Agent) (findings []Finding) {
 func (b *bridgeChannel) Show(to string, event Event) {
 	if event.Type != EventQuestion && event.Type != EventAnswered {
 		b.post(to, event)
+	}
+	if event.Type == EventNotification && b.pool == nil {
+		go b.sendUnserved()
 	}
 }
 

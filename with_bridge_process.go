@@ -37,6 +37,8 @@ func (b *bridgeChannel) Serve(ctx context.Context) error {
 
 // sendUnserved delivers what was shown to the channel outside a daemon, which may have its own copy listening.
 func (b *bridgeChannel) sendUnserved() {
+	b.sending.Lock()
+	defer b.sending.Unlock()
 	if b.pool != nil || b.outbox.first() == nil {
 		return
 	}
@@ -52,43 +54,49 @@ func (b *bridgeChannel) run(ctx context.Context, hear func([]byte), env ...strin
 	child := NewChild(context.WithoutCancel(ctx), []string{b.path}, slices.Concat(b.env, env))
 	defer child.Stop()
 	child.Dir = b.agent.Config.Dir
-	stdin, inErr := child.StdinPipe()
-	stdout, outErr := child.StdoutPipe()
-	stderr, logErr := child.StderrPipe()
-	if err := cmp.Or(inErr, outErr, logErr); err != nil {
-		return err
-	} else if err := child.Start(); err != nil {
-		return err
-	}
-	ctx, ending := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { time.AfterFunc(bridgeFarewell, child.Stop) })
 	var pipes sync.WaitGroup
-	pipes.Go(func() { b.outbox.feed(ctx, stdin) })
-	pipes.Go(func() { bridgeLines(stderr, b.log) })
-	err := bridgeLines(stdout, hear)
-	if ending(); err != nil {
-		child.Stop()
+	defer pipes.Wait()
+	stdout, stderr := b.readLines(&pipes, child, hear), b.readLines(&pipes, child, b.log)
+	defer stdout.Close()
+	defer stderr.Close()
+	child.Stdout, child.Stderr = stdout, stderr
+	child.WaitDelay = time.Minute // what it wrote last is still acted on, even if a session is slow to open
+	stdin, err := child.StdinPipe()
+	if err == nil {
+		err = child.Start()
 	}
-	pipes.Wait()
-	return cmp.Or(err, child.Wait())
+	if err != nil {
+		return err
+	}
+	ctx, ended := context.WithCancel(ctx)
+	defer ended()
+	context.AfterFunc(ctx, func() { time.AfterFunc(bridgeFarewell, child.Stop) })
+	pipes.Go(func() { b.outbox.feed(ctx, stdin) })
+	return child.Wait()
 }
 
 func (b *bridgeChannel) log(line []byte) {
 	b.agent.Warn("channel %s: %v", b.name, headOf(b.agent.Secrets.Redact(string(line)), 2000))
 }
 
-func bridgeLines(from io.Reader, each func([]byte)) error {
-	for lines := bufio.NewReader(from); ; {
+// readLines returns a writer whose lines go to each. A line past the limit ends the child.
+func (b *bridgeChannel) readLines(pipes *sync.WaitGroup, child *Child, each func([]byte)) io.WriteCloser {
+	from, to := io.Pipe()
+	pipes.Go(func() {
+		defer from.Close()
+		lines := bufio.NewReader(from)
 		line, err := readLine(lines)
-		if err == io.EOF {
-			return nil
-		} else if err != nil {
-			return err
+		for ; err == nil; line, err = readLine(lines) {
+			if len(bytes.TrimSpace(line)) > 0 {
+				each(line)
+			}
 		}
-		if len(bytes.TrimSpace(line)) > 0 {
-			each(line)
+		if err != io.EOF {
+			b.agent.Warn("channel %s: %v", b.name, err)
+			child.Stop()
 		}
-	}
+	})
+	return to
 }
 
 // A bridgeOutbox keeps lines while the program is slow or being restarted.

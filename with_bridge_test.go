@@ -108,8 +108,10 @@ func TestBridgeOnlySendsOutsideADaemon(t *testing.T) {
 	t.Parallel()
 	_, a, m := bridgeTelegramAgent(t)
 	a.Channels["telegram"].Show("12", Event{Type: EventNotification, Data: EventData{Message: "a trial"}})
-	must(t, a.Close())
 	wantHas(t, m.next(), `"chat_id":"12"`, "a trial")
+	a.Channels["telegram"].Show("", Event{Type: EventNotification, Data: EventData{Message: "last words"}})
+	must(t, a.Close())
+	wantEqual(t, len(m.sent), 1)
 	_, polled := m.polled.Load(0.0)
 	wantEqual(t, polled, false)
 }
@@ -118,7 +120,7 @@ func TestBridgeRestartsAndDrains(t *testing.T) {
 	t.Parallel()
 	held, release := serveHeld("the answer")
 	p := newProject(t, held).Write("channels/pipe", `#!/bin/sh
-[ -e started ] && { exec 3>&1; cat > got; exit; }
+[ -e started ] && exec cat > got 2>&1
 touch started
 echo 'not JSON'
 echo '{"type": "message", "to": "../A room", "text": "hello"}'

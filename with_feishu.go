@@ -46,7 +46,7 @@ type feishuChannel struct {
 	questions []*feishuQuestion // the open ones, oldest first
 }
 
-// setUpFeishu adds the channel to every agent, and not only a daemon, so that a schedule can be tried.
+// setUpFeishu adds the channel to every agent, and not only a daemon, so that notify and a trial of a schedule can send.
 func setUpFeishu(a *Agent) error {
 	config := feishuConfig{BaseURL: "https://open.feishu.cn"}
 	if !a.Config.Section("feishu", &config) {
