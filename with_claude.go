@@ -127,10 +127,16 @@ func (c *claudeClient) child(ctx context.Context, flags []string) (*Child, error
 
 // environment holds the program's own login and the way to the network, but no key that is meant for another.
 func (c *claudeClient) environment() []string {
-	const settings = "ANTHROPIC_BASE_URL CLAUDE_CONFIG_DIR XDG_CONFIG_HOME NODE_EXTRA_CA_CERTS SSL_CERT_FILE " +
-		"HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy"
+	env := BasicEnvironment(strings.Fields("CLAUDE_CONFIG_DIR XDG_CONFIG_HOME NODE_EXTRA_CA_CERTS SSL_CERT_FILE " +
+		"HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy")...)
+	// Without these, a key or a conversation that is meant for a gateway or a cloud would go to Anthropic.
+	for _, name := range []string{"ANTHROPIC_BASE_URL", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"} {
+		if value := c.agent.Config.Getenv(name); value != "" {
+			env = append(env, name+"="+value)
+		}
+	}
 	logins := append([]string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, c.Env...)
-	return slices.Concat(BasicEnvironment(strings.Fields(settings)...), c.agent.Config.SecretEnvironment(logins), []string{
+	return slices.Concat(env, c.agent.Config.SecretEnvironment(logins), []string{
 		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", // or code that prints "@/etc/passwd" would have that file read for it
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 	})
@@ -156,6 +162,6 @@ func claudeDoctor(_ context.Context, a *Agent) []Finding {
 	if a.Model.ModelConfig.Backend != "claude" {
 		return nil
 	}
-	address := cmp.Or(os.Getenv("ANTHROPIC_BASE_URL"), "https://api.anthropic.com")
+	address := cmp.Or(a.Config.Getenv("ANTHROPIC_BASE_URL"), "https://api.anthropic.com")
 	return []Finding{{Topic: "claude", Text: a.T("the program signs in and connects by its own settings"), Addresses: []string{address}}}
 }
