@@ -145,6 +145,8 @@ func (c *Call) approve(ctx context.Context) error {
 		question.Options = append(question.Options, Option{OptionAlways, s.Agent.T("always in this session")})
 	}
 	switch answer, err := s.Question(ctx, question); {
+	case ctx.Err() != nil:
+		return errors.New("not run: the turn was cancelled")
 	case err != nil:
 		return fmt.Errorf("denied: %s needs approval, and %w", c.Name, err)
 	case answer.Option == OptionAlways && !c.Tool.AlwaysAsk:

@@ -237,7 +237,9 @@ func (p *project) Read(name string) string {
 
 // flags points the agent at the scripted model, unless the test says where it should go.
 func (p *project) flags(args []string) []string {
-	if slices.Contains(args, "--url") || strings.Contains(p.Read("config.json"), "base_url") {
+	var config struct{ LLM, Models json.RawMessage }
+	json.Unmarshal([]byte(p.Read("config.json")), &config)
+	if slices.Contains(args, "--url") || strings.Contains(string(config.LLM)+string(config.Models), "base_url") {
 		return args
 	}
 	return append([]string{"--url", p.Model.URL}, args...)

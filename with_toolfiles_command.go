@@ -20,7 +20,12 @@ func (f *toolfile) prepareCommand(a *Agent) (toolfileRun, error) {
 	}
 	var command []string
 	for _, item := range f.Command {
-		command = append(command, f.neighbour(item))
+		path := f.neighbour(item)
+		// Left as it is, a script's name would be looked up in the workspace, where the model can write one.
+		if item != "-m" && toolfileScriptFile().MatchString(item) && !filepath.IsAbs(path) && f.parametersIn(item) == nil && !containsAny(item, "*", "=") {
+			return nil, fmt.Errorf("the script %q is not in tools/", item)
+		}
+		command = append(command, path)
 	}
 	program, err := exec.LookPath(command[0])
 	if err != nil || !filepath.IsAbs(program) {
