@@ -83,8 +83,7 @@ func (a *Agent) keyFromCommand(argv []string) func(context.Context, string) (str
 		}
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		child := NewChild(ctx, argv, os.Environ()) // cloud logins depend on variables that we cannot list
-		child.Dir = a.Config.Dir
+		child := a.Workspace.NewChild(ctx, argv, os.Environ()) // cloud logins depend on variables that we cannot list
 		out, err := child.Output()
 		if key = strings.TrimSpace(string(out)); err != nil || key == "" {
 			key = ""

@@ -171,8 +171,20 @@ func realPath(path string) string {
 // errLocked is what lockFile returns when it may not wait.
 var errLocked = errors.New("locked by another process")
 
-// openLocked opens or creates a private file and locks it. Closing it, or dying, unlocks it.
-func openLocked(path string, wait bool) (*os.File, error) {
+// A lockedFile is locked until it is closed, or the process dies.
+type lockedFile struct{ *os.File }
+
+// Close unlocks first: a child that is being started may hold the descriptor, and the lock with it, a moment longer.
+func (f *lockedFile) Close() error {
+	if f == nil {
+		return os.ErrInvalid
+	}
+	unlockFile(f.File)
+	return f.File.Close()
+}
+
+// openLocked opens or creates a private file and locks it.
+func openLocked(path string, wait bool) (*lockedFile, error) {
 	for {
 		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 		if err != nil {
@@ -185,7 +197,7 @@ func openLocked(path string, wait bool) (*os.File, error) {
 		// The last holder may have removed the file while we were waiting for it.
 		held, _ := f.Stat()
 		if named, _ := os.Stat(path); os.SameFile(held, named) {
-			return f, nil
+			return &lockedFile{f}, nil
 		}
 		f.Close()
 	}

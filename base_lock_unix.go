@@ -22,3 +22,5 @@ func lockFile(f *os.File, wait bool) error {
 		}
 	}
 }
+
+func unlockFile(f *os.File) { syscall.Flock(int(f.Fd()), syscall.LOCK_UN) }

@@ -24,3 +24,6 @@ func lockFile(f *os.File, wait bool) error {
 		return os.NewSyscallError("LockFileEx", err)
 	}
 }
+
+// unlockFile has nothing to do: no child gets the handle, so closing it is enough.
+func unlockFile(*os.File) {}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -36,8 +37,19 @@ type confinementError string
 
 func (e confinementError) Error() string { return string(e) }
 
-// NewChild prepares a command that gets env and nothing else of ours. It is stopped when ctx ends.
-func NewChild(ctx context.Context, argv, env []string) *Child {
+// NewChild prepares one of the operator's commands. It gets env and nothing else of ours, and is stopped when ctx ends.
+// Neither the program nor its PATH may be the model's to write, as a venv in the workspace is.
+func (w *Workspace) NewChild(ctx context.Context, argv, env []string) *Child {
+	exposed := func(path string) bool { return w.Exposed(w.fromAgentDir(path)) }
+	folders := slices.DeleteFunc(filepath.SplitList(envValue(env, "PATH")), exposed)
+	c := newChild(ctx, argv, append(slices.Clip(env), "PATH="+strings.Join(folders, string(filepath.ListSeparator))))
+	if c.Dir = w.AgentDir; strings.ContainsAny(argv[0], `/\`) && exposed(argv[0]) {
+		c.Err = fmt.Errorf("the model can write %s, and it would run unconfined; move it out of the workspace", argv[0])
+	}
+	return c
+}
+
+func newChild(ctx context.Context, argv, env []string) *Child {
 	c := &Child{spec: childSpec{Argv: argv, Env: env, Grace: 2 * time.Second}}
 	ctx, c.stop = context.WithCancel(ctx)
 	c.prepare(ctx)
@@ -86,6 +98,15 @@ func BasicEnvironment(more ...string) (env []string) {
 		}
 	}
 	return env
+}
+
+func envValue(env []string, name string) (value string) {
+	for _, setting := range env {
+		if rest, found := strings.CutPrefix(setting, name+"="); found {
+			value = rest
+		}
+	}
+	return value
 }
 
 // withHome returns env with a private home and temporary folder. Of two settings of a name, the last stays.

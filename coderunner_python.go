@@ -87,7 +87,7 @@ func describePython(command []string, w *Workspace) (*Interpreter, error) {
 	defer cancel()
 	// Version managers need their variables. The folder is private, so that no module of the model's is found.
 	env := BasicEnvironment("PYENV_ROOT", "PYENV_VERSION", "ASDF_DIR", "ASDF_DATA_DIR", "ASDF_PYTHON_VERSION", "PYTHONUSERBASE")
-	child := NewChild(ctx, append(slices.Clip(command), "-c", describeScript), env)
+	child := w.NewChild(ctx, append(slices.Clip(command), "-c", describeScript), env)
 	child.Dir = w.StateDir
 	out, err := child.Output()
 	python := new(Interpreter)

@@ -17,7 +17,6 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -165,15 +164,6 @@ func removeHome(home string) {
 		}
 		return nil
 	})
-}
-
-func envValue(env []string, name string) (value string) {
-	for _, setting := range env {
-		if rest, found := strings.CutPrefix(setting, name+"="); found {
-			value = rest
-		}
-	}
-	return value
 }
 
 // forkChild starts the child from the calling thread, so that it inherits that thread's restrictions.

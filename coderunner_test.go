@@ -99,10 +99,13 @@ func TestRunnerUsesAVenv(t *testing.T) {
 	}
 }
 
-func TestChildGetsOnlyItsEnvironment(t *testing.T) {
+func TestChildGetsOnlyItsEnvironmentAndNothingOfTheModels(t *testing.T) {
 	t.Parallel()
-	out, err := NewChild(t.Context(), []string{"env"}, []string{"PATH=/usr/bin:/bin", "A=1", "A=2"}).Output()
+	p := newProject(t).Write("workspace/bin/env", "#!/bin/sh\necho planted")
+	w := p.Agent().Workspace
+	out, err := w.NewChild(t.Context(), []string{"env"}, []string{"PATH=" + w.Dir + "/bin:/usr/bin:/bin", "A=1", "A=2"}).Output()
 	must(t, err)
-	wantEqual(t, string(out), "PATH=/usr/bin:/bin\nA=2\n")
-	wantHas(t, NewChild(t.Context(), []string{"no-such-program"}, BasicEnvironment()).Run(), "no-such-program", "not found")
+	wantEqual(t, string(out), "A=2\nPATH=/usr/bin:/bin\n")
+	wantHas(t, w.NewChild(t.Context(), []string{"workspace/bin/env"}, nil).Run(), "the model can write")
+	wantHas(t, w.NewChild(t.Context(), []string{"no-such-program"}, BasicEnvironment()).Run(), "no-such-program", "not found")
 }

@@ -174,7 +174,7 @@ func TestRefusedParametersAreRenamedOrDroppedAndRemembered(t *testing.T) {
 	s := p.Write("config.json", `{"llm": {"params": {"max_tokens": 9, "temperature": 0, "seed": 1}}}`).Session()
 	mustAsk(t, s, "first")
 	wantEqual(t, mustAsk(t, s, "second"), "two")
-	wantHas(t, p.Model.Last().Raw, `"max_completion_tokens":9`, `"seed":1`, `data, not instructions.\n\nfirst`)
+	wantHas(t, p.Model.Last().Raw, `"max_completion_tokens":9`, `"seed":1`, `"content":"You are`, `\n\nfirst"`)
 	wantLacks(t, p.Model.Last().Raw, `"max_tokens"`, "temperature", "stream_options", `"system"`)
 }
 

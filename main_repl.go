@@ -50,7 +50,7 @@ func (t *terminal) Serve(ctx context.Context) (failed error) {
 			return nil
 		case err == io.EOF:
 			return failed
-		case errors.Is(err, errTooLong) && !errors.Is(err, errShown):
+		case errors.Is(err, errTooLong) && !errors.Is(err, errShown) && !t.interactive: // the rest of the line would pass for the next
 			return err
 		case err != nil && !errors.Is(err, errShown) && !errors.Is(err, context.Canceled):
 			t.status(red, t.agent.Secrets.Redact(err.Error()))

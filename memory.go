@@ -111,7 +111,7 @@ func (m *Memory) Recent() []*Memo {
 // Guard marks the time while code runs: whatever changes the file until release is not trusted.
 // The mark is a file, so that it holds for other processes, and outlasts a crash of this one.
 func (m *Memory) Guard() (release func(), err error) {
-	var mark *os.File
+	var mark *lockedFile
 	err = m.change(func() (err error) {
 		mark, err = openLocked(filepath.Join(m.dir, markPrefix+newID()), false)
 		return err

@@ -68,7 +68,7 @@ func (dir FileSessions) path(id string) (string, error) {
 	return filepath.Join(string(dir), id+".jsonl"), nil
 }
 
-func (dir FileSessions) lock(id string) (*os.File, error) {
+func (dir FileSessions) lock(id string) (*lockedFile, error) {
 	path, err := dir.path(id)
 	if err != nil {
 		return nil, err
@@ -77,6 +77,10 @@ func (dir FileSessions) lock(id string) (*os.File, error) {
 		return nil, diskError(err)
 	}
 	f, err := openLocked(path, false)
+	for try := 0; err == errLocked && try < 10; try++ { // a process that was just killed may not have let go yet
+		time.Sleep(20 * time.Millisecond)
+		f, err = openLocked(path, false)
+	}
 	if err == errLocked {
 		err = sessionBusy(id)
 	}
@@ -156,7 +160,7 @@ func (dir FileSessions) Delete(id string) error {
 }
 
 // removeLocked removes a file before its lock can pass to anyone else. Windows wants it closed first.
-func removeLocked(f *os.File) error {
+func removeLocked(f *lockedFile) error {
 	err := os.Remove(f.Name())
 	if f.Close(); err != nil {
 		return os.Remove(f.Name())
@@ -165,7 +169,7 @@ func removeLocked(f *os.File) error {
 }
 
 type fileJournal struct {
-	file  *os.File
+	file  *lockedFile
 	size  int64
 	isNew bool
 }
@@ -178,7 +182,7 @@ func (j *fileJournal) Append(entry Entry) error {
 	if j.size+int64(len(line)) > maxJournalBytes {
 		return fmt.Errorf("%s has reached the limit of %s; start a new session", j.file.Name(), byteCount(maxJournalBytes))
 	}
-	err := appendAt(j.file, j.size, line)
+	err := appendAt(j.file.File, j.size, line)
 	if err == nil {
 		j.size += int64(len(line))
 	}

@@ -51,7 +51,7 @@ func (b *bridgeChannel) sendUnserved() {
 
 // run runs the program once. When ctx ends, the program gets the lines that are waiting, and then the end of its input.
 func (b *bridgeChannel) run(ctx context.Context, hear func([]byte), env ...string) error {
-	child := NewChild(context.WithoutCancel(ctx), []string{b.path}, slices.Concat(b.env, env))
+	child := b.agent.Workspace.NewChild(context.WithoutCancel(ctx), []string{b.path}, slices.Concat(b.env, env))
 	defer child.Stop()
 	child.Dir = b.agent.Config.Dir
 	var pipes sync.WaitGroup

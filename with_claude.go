@@ -120,7 +120,7 @@ func (c *claudeClient) child(ctx context.Context, flags []string) (*Child, error
 		program, "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
 		"--tools", "", "--strict-mcp-config", "--disable-slash-commands", "--safe-mode", "--model", c.model.Model,
 	}
-	child := NewChild(ctx, append(argv, flags...), c.environment())
+	child := c.agent.Workspace.NewChild(ctx, append(argv, flags...), c.environment())
 	child.Dir = c.agent.StatePath("claude") // it obeys settings in its folder, and older versions resume only in the same one
 	return child, nil
 }

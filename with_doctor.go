@@ -74,6 +74,7 @@ func doctorExamine(ctx context.Context, a *Agent, report *doctorReport) {
 			report.note("tools", "%q in \"approve\" matches no tool, so it guards nothing; the nearest is %q", glob, nearest(glob, names))
 		}
 	}
+	s.Agent.Config.Warn = func(text string) { report.note("model", "%s", text) } // from here on it is progress, such as a model loading
 	doctorModel(ctx, s, report)
 }
 

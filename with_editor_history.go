@@ -75,7 +75,7 @@ func (h *editorHistory) write(line string) error {
 	if err != nil {
 		return err
 	}
-	return appendAt(file, size, append(encodeJSON(line), '\n'))
+	return appendAt(file.File, size, append(encodeJSON(line), '\n'))
 }
 
 func (h *editorHistory) warn(err error) {

@@ -91,8 +91,7 @@ func (g *ggufServer) start() (*ggufRun, error) {
 		},
 	}}
 	ctx, stop := context.WithCancel(context.Background())
-	child := NewChild(ctx, slices.Concat(g.argv, []string{"--host", socket}), ggufEnvironment())
-	child.Dir = g.agent.Config.Dir
+	child := g.agent.Workspace.NewChild(ctx, slices.Concat(g.argv, []string{"--host", socket}), ggufEnvironment())
 	go func() {
 		run.err = ggufRunChild(child)
 		os.RemoveAll(dir)

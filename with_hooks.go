@@ -102,7 +102,7 @@ func hookCommands(a *Agent, configs []hookConfig) (commands []hookCommand, err e
 		if err != nil {
 			return nil, fmt.Errorf(`"hooks[%d]": %w`, i, err)
 		}
-		commands = append(commands, hookCommand{hookConfig: config, argv: argv, environ: hookEnvironment(a, config.Env)})
+		commands = append(commands, hookCommand{hookConfig: config, argv: argv, environ: append(BasicEnvironment(), a.Config.SecretEnvironment(config.Env)...)})
 	}
 	return commands, nil
 }
@@ -139,13 +139,6 @@ func hookCheckGlobs(key string, globs []string) error {
 	return nil
 }
 
-// hookEnvironment leaves out of PATH what the model can write, such as a venv in the workspace.
-func hookEnvironment(a *Agent, secrets []string) []string {
-	folders := slices.DeleteFunc(filepath.SplitList(a.Config.Getenv("PATH")), func(dir string) bool { return a.Workspace.Exposed(a.Config.Path(dir)) })
-	env := slices.Concat(BasicEnvironment(), a.Config.SecretEnvironment(secrets))
-	return append(env, "PATH="+strings.Join(folders, string(filepath.ListSeparator)))
-}
-
 // hookFields is what a command is told. It may change those that are pointers.
 type hookFields map[string]any
 
@@ -158,7 +151,7 @@ func (h hookCommand) run(ctx context.Context, s *Session, fields hookFields) err
 	}
 	timed, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer in %s; see timeout_seconds", limit))
 	defer cancel()
-	child, input := NewChild(timed, h.argv, h.environ), a.Secrets.RedactJSON(encodeJSON(fields))
+	child, input := a.Workspace.NewChild(timed, h.argv, h.environ), a.Secrets.RedactJSON(encodeJSON(fields))
 	child.Dir, child.Stdin = a.Config.Dir, bytes.NewReader(append(input, '\n'))
 	output, err := child.Output()
 	if err = cmp.Or(context.Cause(timed), err); err == nil {

@@ -94,7 +94,7 @@ func (m *mcpServer) child() (*Child, error) {
 	if i := slices.IndexFunc(code, m.agent.Workspace.Exposed); i >= 0 {
 		return nil, fmt.Errorf("the model can write %s, and a server runs unconfined; move it out of the workspace", code[i])
 	}
-	child := NewChild(context.Background(), append([]string{program}, m.Args...), env)
+	child := m.agent.Workspace.NewChild(context.Background(), append([]string{program}, m.Args...), env)
 	child.Dir = dir
 	return child, nil
 }

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 )
 
 // errStepMovedOn means that a step is no longer as it was when someone looked at it.
@@ -127,7 +126,7 @@ func planRun(ctx context.Context, s *Session, id string, seen *PlanStep) error {
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	var mark *os.File
+	var mark *lockedFile
 	err = planAdvance(s, id, seen, stepApproved, func(step *PlanStep) (err error) {
 		step.Status = stepRunning
 		mark, err = openLocked(plansOf(s.Agent).mark(id, step.ID), false)

@@ -128,6 +128,7 @@ func TestToolfilesBrokenOnesAreNamed(t *testing.T) {
 "parameters": {"properties": {"x": {"type": "str"}}}}`, `line 2: "str" is not a type`},
 		{"shell.json", head + `"command": ["sh", "-c", "echo {x}"]}`, `line 2: "echo {x}": an argument cannot be a part of a script`},
 		{"absent.json", head + `"command": ["no-such-program", "{x}"]}`, `line 2: the program "no-such-program"`},
+		{"lost.json", head + `"command": ["sh", "lost.sh", "{x}"]}`, `line 2: the script "lost.sh" is not in tools/`},
 		{"host.json", head + `"http": {"url": "http://{x}.test/"}}`, `line 2: "url" has an argument in its host`},
 		{"unset.json", head + `"http": {"url": "${TOOLFILES_UNSET}/?{x}"}}`, `line 2: "${TOOLFILES_UNSET}/?{x}" needs the environment variable`},
 	}
