@@ -91,7 +91,7 @@ func startHTTP(d *Daemon) (err error) {
 	if h.config, _ = readHTTPConfig(d.Config); !h.config.Enabled {
 		return nil
 	}
-	if h.tls, err = h.config.loadTLS(d.Config); err != nil {
+	if h.tls, err = h.config.loadTLS(d.Agent); err != nil {
 		return err
 	}
 	if h.token, err = httpToken(d.Agent); err != nil {
@@ -110,13 +110,17 @@ func startHTTP(d *Daemon) (err error) {
 	return nil
 }
 
-func (c httpConfig) loadTLS(config *Config) (*tls.Config, error) {
+func (c httpConfig) loadTLS(a *Agent) (*tls.Config, error) {
 	if c.CertFile == "" && c.KeyFile == "" {
 		return nil, nil
 	}
-	pair, err := tls.LoadX509KeyPair(config.Path(c.CertFile), config.Path(c.KeyFile))
+	cert, key := a.Config.Path(c.CertFile), a.Config.Path(c.KeyFile)
+	if a.Workspace.Exposed(cert) || a.Workspace.Exposed(key) || a.Workspace.CanRead(key) {
+		return nil, UsageError{fmt.Errorf("%s: http.tls_cert or http.tls_key is within the model's reach; move it beside the config", a.Config.File)}
+	}
+	pair, err := tls.LoadX509KeyPair(cert, key)
 	if err != nil {
-		return nil, UsageError{fmt.Errorf("%s: http.tls_cert and http.tls_key must each name a PEM file: %w", config.File, err)}
+		return nil, UsageError{fmt.Errorf("%s: http.tls_cert and http.tls_key must each name a PEM file: %w", a.Config.File, err)}
 	}
 	return &tls.Config{Certificates: []tls.Certificate{pair}}, nil
 }
@@ -151,6 +155,9 @@ func (h *httpServer) listen() error {
 	}
 	if h.tls == nil && !bound.IP.IsLoopback() {
 		h.Warn("Listening beyond this machine without TLS: anyone on the way can read the token. Set http.tls_cert and http.tls_key.")
+	}
+	if len(h.token) < 16 && !bound.IP.IsLoopback() {
+		h.Warn("SATCHEL_TOKEN is short enough to be guessed. Use 16 random characters or more, or unset it.")
 	}
 	if bound.IP.IsUnspecified() {
 		host = "localhost"
@@ -261,7 +268,7 @@ func httpDoctor(_ context.Context, a *Agent) []Finding {
 	}
 	finding := Finding{Topic: "http", Text: a.T("serve listens on %s, and needs a token", config.Addr)}
 	host, _, _ := net.SplitHostPort(config.Addr)
-	if secure, err := config.loadTLS(a.Config); err != nil {
+	if secure, err := config.loadTLS(a); err != nil {
 		finding.Fix = err.Error()
 	} else if secure == nil && host != "" && !isLoopback(host) {
 		finding.Fix = a.T("set http.tls_cert and http.tls_key, or the token crosses the network unencrypted")

@@ -34,6 +34,7 @@ type httpQuestion struct {
 
 func (h *httpServer) addSessionRoutes() {
 	h.streams.store, h.streams.byID = h.Sessions, map[string]*httpStream{}
+	h.AddHooks(Hooks{Event: h.streams.watch})
 	h.Handle("GET /v1/session", h.list)
 	h.Handle("POST /v1/session", h.post)
 	h.Handle("POST /v1/session/{id}", h.existing(h.post))
@@ -274,7 +275,7 @@ func (h *httpServer) stream(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	stream, err := h.streams.hold(id)
+	stream, err := h.streams.hold(id, nil)
 	if err != nil {
 		return err
 	}
@@ -286,8 +287,8 @@ func (h *httpServer) stream(w http.ResponseWriter, r *http.Request) error {
 		batch := stream.read(next, query.Has("merge"))
 		if err := httpSend(w, batch.lines); err != nil || batch.deleted {
 			return nil
-		} else if next = batch.next; batch.more {
-			continue
+		} else if next = batch.next; batch.lines != nil {
+			continue // there may be more, or these may have been the last
 		} else if closing || idle && !batch.working {
 			return nil
 		}

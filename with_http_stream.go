@@ -20,7 +20,7 @@ const (
 	// Deltas are saved when any other event follows, or this many have gathered. A crash can lose
 	// no more, so numbering skips as many after one, and no index is ever given to two events.
 	httpMaxUnsaved = 1000
-	httpBatchBytes = 32 << 10
+	httpBatchBytes = 2 << 10 // what net/http buffers; more would be held a thousand times over
 )
 
 // An httpRecord is one event, or a run of deltas of one type.
@@ -98,10 +98,10 @@ type httpStream struct {
 }
 
 type httpBatch struct {
-	lines                  []byte
-	next                   int
-	more, working, deleted bool
-	changed                <-chan struct{}
+	lines            []byte
+	next             int
+	working, deleted bool
+	changed          <-chan struct{}
 }
 
 // read returns some lines from an index on. With merge, the deltas that are there together become one.
@@ -112,7 +112,7 @@ func (s *httpStream) read(next int, merge bool) httpBatch {
 	}
 	batch := httpBatch{next: next, working: s.working, deleted: s.deleted, changed: s.changed}
 	first := sort.Search(len(s.records), func(i int) bool { return s.records[i].end() > next })
-	records, end := slices.Clone(s.records[first:min(first+64, len(s.records))]), s.next
+	records := slices.Clone(s.records[first:min(first+8, len(s.records))]) // to be encoded without the lock
 	s.mu.Unlock()
 	for _, record := range records {
 		for batch.next < record.end() && len(batch.lines) < httpBatchBytes {
@@ -123,7 +123,6 @@ func (s *httpStream) read(next int, merge bool) httpBatch {
 			batch.lines = append(batch.lines, record.line(s.id, from, batch.next)...)
 		}
 	}
-	batch.more = batch.next < end
 	return batch
 }
 
@@ -177,7 +176,8 @@ func (all *httpStreams) find(id string) *httpStream {
 }
 
 // hold returns a stream that is up to date with its journal, and stays in memory until release.
-func (all *httpStreams) hold(id string) (s *httpStream, err error) {
+// A writer, if given, is the session whose events go to it from now on.
+func (all *httpStreams) hold(id string, writer *Session) (s *httpStream, err error) {
 	all.mu.Lock()
 	s = cmp.Or(all.byID[id], &httpStream{id: id})
 	all.byID[id] = s
@@ -189,8 +189,8 @@ func (all *httpStreams) hold(id string) (s *httpStream, err error) {
 		}
 		var entries []Entry
 		if entries, err = all.store.Read(id); err == nil || errors.Is(err, fs.ErrNotExist) {
-			s.httpLog, err = replayHTTPLog(entries), nil
-			s.saved = len(s.records)
+			s.httpLog, err = replayHTTPLog(entries, writer != nil), nil
+			s.saved, s.session = len(s.records), writer
 		}
 	})
 	if err != nil {
@@ -209,16 +209,24 @@ func (all *httpStreams) release(s *httpStream) {
 
 // attach prepares a session, whose events go to its stream until it closes.
 func (all *httpStreams) attach(session *Session) error {
-	s, err := all.hold(session.ID)
+	s, err := all.hold(session.ID, session)
 	if err != nil {
 		return err
 	}
-	s.change(func() { s.session = session })
 	session.AddHooks(Hooks{SessionEnd: func(*Session) {
 		s.change(func() { s.session, s.working = nil, false })
 		all.release(s)
 	}})
 	return nil
+}
+
+// watch lets readers follow, a reply at a time, a session that works for another channel.
+func (all *httpStreams) watch(session *Session, event Event) {
+	if (event.Type == EventMessage || event.Type == EventSessionWaiting) && all.find(session.ID) != nil {
+		if s, err := all.hold(session.ID, nil); err == nil {
+			all.release(s)
+		}
+	}
 }
 
 // forget ends the streams of a session that was deleted.

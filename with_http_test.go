@@ -148,6 +148,14 @@ func TestHTTPIsClosedByDefault(t *testing.T) {
 	wantHas(t, c.want(200, "GET /v1/session", ""), `"sessions":[]`)
 }
 
+func TestHTTPSwitchedOff(t *testing.T) {
+	t.Parallel()
+	p := newProject(t).Write("config.json", `{"http": {"enabled": false}}`)
+	_, err := NewDaemon(serveAgent(p), io.Discard)
+	wantHas(t, err, "nothing to serve")
+	wantEqual(t, p.Read(".satchel/token"), "")
+}
+
 func TestHTTPWithTLSAndAGivenToken(t *testing.T) {
 	t.Parallel()
 	donor := httptest.NewTLSServer(nil)
@@ -251,6 +259,25 @@ func TestHTTPIndexesOutlastEvictionAndOtherWriters(t *testing.T) {
 	wantHas(t, c.want(200, "GET "+session+"/stream?untilIdle&merge", ""), `"messageDelta":"the key is [redacted], 世界"`)
 }
 
+func TestHTTPStreamEndsWhatWasLeftQueued(t *testing.T) {
+	t.Parallel()
+	held, _ := serveHeld("never")
+	p := newProject(t, held, "at last")
+	c, h := httpServe(t, serveAgent(p))
+	session := c.start("one")
+	id := strings.TrimPrefix(session, "/v1/session/")
+	eventually(t, "the model is asked", func() bool { return len(p.Model.Requests()) == 1 })
+	c.want(200, "POST "+session, `{"message": "two"}`)
+	h.Pool.Close(id)
+	closed := c.settled(session)
+	c.want(200, "POST "+session, `{"message": "three"}`)
+	all := c.settled(session)
+	wantHas(t, all, closed, `"message":"two"`, `"code":"interrupted"`, "at last")
+	wantEqual(t, strings.Count(all, EventTurnStarted), strings.Count(all, EventSessionWaiting))
+	h.Pool.Close(id)
+	wantEqual(t, c.settled(session), all)
+}
+
 func TestHTTPSurvivesAKillAndDrains(t *testing.T) {
 	if t.Parallel(); runtime.GOOS == "windows" {
 		t.Skip("needs SIGTERM")
@@ -293,8 +320,9 @@ func TestHTTPAsTheDefaultChannel(t *testing.T) {
 	turn, err := h.Pool.Send(SessionOptions{}, Input{Text: "unattended"})
 	must(t, err)
 	question := httpLast(until(EventQuestion)).Data.Requests[0]
+	watch := c.follow("/v1/session/" + turn.Session.ID + "/stream")
 	c.want(200, "POST "+inbox, `{"inputResponses": [{"requestId": "`+question.ID+`", "optionId": "deny", "text": "not today"}]}`)
-	<-turn.Done()
+	wantEqual(t, httpLast(watch(EventTurnCompleted)).Data.Message, "fine")
 	wantHas(t, p.Model.Last().last(), "not today")
 }
 
@@ -306,10 +334,10 @@ func TestHTTPSlowReaderStallsNobody(t *testing.T) {
 	defer c.open("GET "+session+"/stream", "").Body.Close()
 	c.settled(session)
 	s := h.Pool.Live(strings.TrimPrefix(session, "/v1/session/"))
-	for piece := strings.Repeat("x", 1<<20); h.streams.find(s.ID).next < 20; { // more than sockets hold
-		s.Emit(EventText, EventData{MessageDelta: piece})
+	for range 8 { // more than sockets hold
+		s.Emit(EventText, EventData{MessageDelta: strings.Repeat("x", 1<<20)})
 	}
-	until := c.follow(session + "/stream?startIndex=20")
+	until := c.follow(fmt.Sprint(session, "/stream?startIndex=", h.streams.find(s.ID).next))
 	c.want(200, "POST "+session, `{"message": "again"}`)
 	wantEqual(t, httpLast(until(EventTurnCompleted)).Data.Message, "read")
 }

@@ -137,9 +137,7 @@ func openaiComplete(h *httpServer, w http.ResponseWriter, r *http.Request) error
 	reply := &openaiReply{openaiRequest: &request, w: w, id: newID(), created: time.Now().Unix(), arrived: make(chan struct{}, 1)}
 	options := SessionOptions{ID: "openai+" + reply.id, Store: new(MemorySessions), Unattended: true}
 	options.Prepare = func(s *Session) error {
-		if request.Stream {
-			s.Listen(reply.watch)
-		}
+		s.Listen(reply.watch)
 		return request.prepare(s, instructions, messages[:len(messages)-1])
 	}
 	last := messages[len(messages)-1]
@@ -164,6 +162,7 @@ type openaiReply struct {
 
 	mu      sync.Mutex
 	work    []byte // what the client has not yet been sent
+	cut     bool   // the server cut the last reply short
 	arrived chan struct{}
 }
 
@@ -174,8 +173,8 @@ func (r *openaiReply) object(kind string, choices ...map[string]any) map[string]
 	}
 }
 
-func openaiFinish(turn *Turn) string {
-	if turn.Limited {
+func (r *openaiReply) finishReason(turn *Turn) string {
+	if turn.Limited || r.cut {
 		return "length"
 	}
 	return "stop"
@@ -204,7 +203,7 @@ func (r *openaiReply) whole(turn *Turn) error {
 		return httpReply(r.w, status, body)
 	}
 	message := map[string]string{"role": RoleAssistant, "content": turn.Session.Agent.Secrets.Redact(turn.Answer)}
-	body := r.object("chat.completion", map[string]any{"index": 0, "message": message, "finish_reason": openaiFinish(turn)})
+	body := r.object("chat.completion", map[string]any{"index": 0, "message": message, "finish_reason": r.finishReason(turn)})
 	body["usage"] = openaiUsage(turn.Usage)
 	return httpReply(r.w, http.StatusOK, body)
 }
@@ -221,7 +220,9 @@ func (r *openaiReply) watch(event Event) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.work = append(r.work, text...)
+	if r.work = append(r.work, text...); event.Type == EventMessage {
+		r.cut = event.Data.FinishReason == "length"
+	}
 	select {
 	case r.arrived <- struct{}{}:
 	default:
@@ -271,7 +272,7 @@ func (r *openaiReply) sendEnd(turn *Turn) {
 		return
 	}
 	r.sendDelta(map[string]string{"content": turn.Session.Agent.Secrets.Redact(turn.Answer)}, nil)
-	r.sendDelta(map[string]string{}, openaiFinish(turn))
+	r.sendDelta(map[string]string{}, r.finishReason(turn))
 	if r.StreamOptions.IncludeUsage {
 		body := r.object("chat.completion.chunk")
 		body["usage"] = openaiUsage(turn.Usage)

@@ -41,7 +41,11 @@ function compose(text, chips = [...tray.children]) {
 
 async function upload(files) {
   const uploads = [...files].map(async (file) => {
-    const chip = el("span.chip.uploading", icon("file"), file.name, iconButton("close", t("Remove"), () => (chip.remove(), update())));
+    const remove = () => {
+      chip.remove();
+      update();
+    };
+    const chip = el("span.chip.uploading", icon("file"), file.name, iconButton("close", t("Remove"), remove));
     tray.append(chip);
     update();
     try {
@@ -62,13 +66,14 @@ const list = el("nav", { ariaLabel: t("Sessions") });
 const title = el("h1");
 let listed = "";
 
-async function refreshList() {
+async function refreshList(most = limit) {
+  limit = most;
   const reply = await api("GET", `session?limit=${limit}`);
   sessions = reply.sessions.filter(({ id }) => !id.includes("+sub-"));
-  const state = JSON.stringify([chat.id, reply.total, sessions.map((s) => [s.id, s.title, s.running, s.asking])]);
+  const state = JSON.stringify([chat.id, limit, reply.total, sessions.map((s) => [s.id, s.title, s.running, s.asking])]);
   if (state === listed) return; // drawing it again would take the focus away
   listed = state;
-  const more = reply.total > limit && button(t("Show more"), () => ((limit *= 2), (listed = ""), refreshList()));
+  const more = reply.total > limit && button(t("Show more"), () => refreshList(2 * limit));
   list.replaceChildren(el("div", sessions.map(sessionRow), more));
   update();
 }
@@ -137,7 +142,9 @@ function followTheEnd() {
     const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
     [pinned, last] = [atEnd || (pinned && scroller.scrollTop >= last), scroller.scrollTop];
   };
-  scroller.onclick = (event) => event.target.closest("summary, img") && (pinned = false);
+  scroller.onclick = (event) => {
+    if (event.target.closest("summary, img")) pinned = false; // what was opened stays where it is
+  };
   const observer = new ResizeObserver(() => pinned && (scroller.scrollTop = scroller.scrollHeight));
   [content, scroller].forEach((element) => observer.observe(element));
 }

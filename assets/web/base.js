@@ -7,7 +7,7 @@ const catalog = (await fetch("web/strings.json").then((r) => r.json())) ?? {};
 export function t(text, ...values) {
   let next = 0;
   const format = Object.hasOwn(catalog, text) ? catalog[text] : text;
-  return format.replace(/%(?:\[(\d)\])?s/g, (_, n) => values[n ? n - 1 : next++]);
+  return format.replace(/%%|%(?:\[(\d)\])?s/g, (verb, n) => (verb === "%%" ? "%" : values[n ? n - 1 : next++]));
 }
 
 // el("p.note", {title: "x"}, "text", child) makes an element. The properties are optional.

@@ -23,13 +23,17 @@ export function actionCard({ toolName, label, input }) {
 
 // An approval shows every argument whole. No button takes the focus, so that typing can never approve.
 export function questionCard({ requestId, prompt, action, options = [] }, respond) {
-  const text = el("input", { placeholder: options.length ? t("A reason or another answer") : t("Your answer") });
-  text.ariaLabel = text.placeholder;
+  const deny = options.find(({ id }) => id === "deny");
+  const hint = deny ? t("Or say why not") : t("Your answer");
+  const text = el("input", { placeholder: hint, ariaLabel: hint, hidden: options.length > 0 && !deny });
   const answer = (optionId) => respond({ requestId, optionId, text: text.value });
-  const choices = options.map(({ id, label }, i) => button(label, () => answer(id), i ? "outline" : "primary"));
+  const choices = options.map(({ id, label }) => button(label, () => answer(id), id === "approve" ? "primary" : "outline"));
+  // One question can appear just where the last was, under the second half of a double click.
+  for (const choice of choices) choice.disabled = true;
+  setTimeout(() => choices.forEach((choice) => (choice.disabled = false)), 500);
   const onsubmit = attempt((event) => {
     event.preventDefault();
-    if (text.value.trim() || !options.length) return answer(options.find(({ id }) => id === "deny")?.id);
+    if (text.value.trim() || !options.length) return answer(deny?.id);
   });
   const form = el("form", { onsubmit }, choices, text, !options.length && el("button.primary", t("Answer")));
   const element = el("section.question", el("p", visible(prompt)), argumentsOf(action?.input), form);

@@ -9,6 +9,9 @@ import { render } from "./markdown.js";
 const bracketAction = /\[(?:MEMORY (?:SET|GET|DEL|LIST|SEARCH)|SKILL LOAD)\b(?:[^[\]\n]|\[[^[\]\n]*\])*\]/g;
 const isProse = ({ label }) => !/^(run|tool)\b/.test(label ?? "");
 
+// A number that JavaScript would round keeps its spelling, so that an approval shows what will run.
+const parse = (line) => JSON.parse(line, (_, value, { source } = {}) => (source && typeof value === "number" && source !== String(value) ? JSON.rawJSON(source) : value));
+
 export class Chat {
   log = el("div.log", { role: "log" });
   queued = el("div.queued");
@@ -33,6 +36,11 @@ export class Chat {
 
   get #path() {
     return `session/${encodeURIComponent(this.id)}`;
+  }
+
+  // An edited history can begin with a reply, which belongs to no turn.
+  get #turn() {
+    return this.#turns.at(-1) ?? { element: this.log };
   }
 
   async send(message, { pictures = true } = {}) {
@@ -79,7 +87,7 @@ export class Chat {
     for (let rest = "", piece; !(piece = await reader.read()).done; ) {
       const lines = (rest + piece.value).split("\n");
       rest = lines.pop();
-      for (const { type, data, meta } of lines.map((line) => JSON.parse(line))) {
+      for (const { type, data, meta } of lines.map(parse)) {
         this.#next = meta.index + 1;
         this.#handlers[type]?.(data, meta);
       }
@@ -95,14 +103,14 @@ export class Chat {
   }
 
   #add(element) {
-    const turn = this.#turns.at(-1);
-    (turn && !turn.ended ? turn.element : this.log).append(element);
+    (this.#turn.ended ? this.log : this.#turn.element).append(element);
     return element;
   }
 
   #handlers = {
     "turn.started": (_, { head }) => {
       if (this.#turns.some(({ start }) => start === head)) this.#staleTree = true;
+      this.#reply = null;
       this.#turns.push({ start: head, element: this.log.appendChild(el("article.turn")) });
       this.#set({ busy: true });
     },
@@ -120,6 +128,7 @@ export class Chat {
     "message.completed": ({ message = "", finishReason }) => {
       const acts = finishReason === "tool-calls";
       this.#write(acts ? message.replace(bracketAction, "") : message, acts ? isProse : undefined);
+      if (acts) this.#reply = null;
     },
     "step.failed": () => [this.#reply?.prose, this.#reply?.reasoning].forEach((part) => part?.remove()),
     "actions.requested": ({ actions }) => actions.forEach((action) => this.#addCard(action.callId, actionCard(action))),
@@ -144,7 +153,10 @@ export class Chat {
       this.#add(el("section.notification", el("time", new Date(at).toLocaleString()), render(el("div.prose"), message))),
     "turn.completed": (data) => this.#completed(data),
     "turn.failed": (data) => this.#failed(data),
-    "session.waiting": () => this.#set({ busy: false }),
+    "session.waiting": () => {
+      if (this.#turn.failed) this.queued.replaceChildren(); // a stop or a crash may have dropped them
+      this.#set({ busy: false });
+    },
     "history.changed": () => (this.#staleTree = true),
     "session.started": () => (this.#staleTree = true), // the terminal may have changed the branch
   };
@@ -171,7 +183,7 @@ export class Chat {
   }
 
   #received({ message = "", source }, { head }) {
-    const turn = this.#turns.at(-1);
+    const turn = this.#turn;
     if (source) {
       this.#add(el("details.action", el("summary", el("b", source), el("span", message.slice(0, 200))), el("pre", message)));
       turn.node ??= head;
@@ -204,17 +216,14 @@ export class Chat {
   }
 
   #completed({ message = "", usage, durationMs }) {
-    if (message !== this.#reply?.text) { // a hook or a tool gave the answer
-      this.#reply = this.#reply?.wanted ? null : this.#reply;
-      this.#write(message);
-    }
+    this.#write(message); // a hook or a tool may have given another answer than the one streamed
     const tokens = usage?.inputTokens + usage?.outputTokens;
     const cost = [durationMs && t("%s s", (durationMs / 1000).toFixed(1)), tokens && t("%s tokens", tokens.toLocaleString())];
     this.#end(copyButton(() => message), el("span", cost.filter(Boolean).join(" · ")));
   }
 
   #failed({ code, message }) {
-    const turn = Object.assign(this.#turns.at(-1), { failed: true });
+    const turn = Object.assign(this.#turn, { failed: true });
     if (!turn.node) this.queued.firstChild?.remove(); // a hook refused the message
     this.#add(code === "cancelled" ? el("p.notice", t("Stopped.")) : el("p.error", message));
     if (code === "images_refused" && turn.message) {
@@ -224,7 +233,7 @@ export class Chat {
   }
 
   #end(copy, cost) {
-    const turn = this.#turns.at(-1);
+    const turn = this.#turn;
     const retry = turn.message && iconButton("retry", t("Ask again, as a new branch"), () => this.#branch(turn, turn.message));
     retry?.classList.add("when-idle");
     this.#add(el("div.tools", copy, retry, cost));
@@ -247,7 +256,7 @@ export class Chat {
     const turns = this.#turns.filter(({ node }) => node);
     for (const siblings of Map.groupBy(turns, ({ start }) => start).values()) {
       for (const turn of siblings) {
-        const refused = turn.failed && turn.start === head && turn === this.#turns.at(-1); // not in the history, but to be seen
+        const refused = turn.failed && turn.start === head && turn === this.#turn; // not in the history, but to be seen
         turn.element.hidden = turn.node <= newest && !path.has(turn.node) && !refused;
         if (siblings.length > (turn.among ?? 1)) turn.branches?.replaceChildren(...this.#switches(siblings, siblings.indexOf(turn)));
         turn.among = siblings.length;

@@ -52,7 +52,8 @@ function link(target, label, isImage) {
   return isImage ? fileView(target) : fileLink(target, label);
 }
 
-export const codeBlock = (code, label) => el("div.code", el("header", el("span", label), copyButton(() => code)), el("pre", visible(code)));
+export const codeBlock = (code, label) =>
+  el(code.length < 80 && !code.includes("\n") ? "div.code.short" : "div.code", el("span", label), el("pre", visible(code)), copyButton(() => code));
 
 // Each reader returns where the block at lines[at] ends and how to build it, or nothing if it is not of its kind.
 const readers = [readFence, readHeading, readQuote, readList, readTable];

@@ -119,7 +119,7 @@ func TestChatApproveAndReloadMidTurn(t *testing.T) {
 	p.see(".session .asking", "")
 	p.shoot("web")
 	d.say("Noted.\n\n| quarter | total |\n|---|--:|\n| Q1 | 171 |\n| Q2 | 302 |\n\n1. Q2 grew\n   - by `77%`\n2. June fell")
-	p.see(".question button", "yes").MustClick()
+	p.see(".question button:enabled", "yes").MustClick()
 	p.see("td.right", "302")
 	p.see("ol ul code", "77%")
 	p.idle()
@@ -131,6 +131,7 @@ func TestChatApproveAndReloadMidTurn(t *testing.T) {
 	p.Keyboard.MustType(input.Escape)
 	p.see("button.theme", "").MustClick()
 	p.see(".action summary", "Python").MustClick()
+	p.see(".action pre", "473")
 	p.shoot("dark")
 	p.MustSetViewport(375, 720, 2, true)
 	p.shoot("phone")
@@ -138,6 +139,37 @@ func TestChatApproveAndReloadMidTurn(t *testing.T) {
 	p.see("button.menu", "").MustClick()
 	p.see("aside", "What can you do?")
 	p.shoot("drawer")
+}
+
+func TestKeysSkillsAndALongSession(t *testing.T) {
+	d := start(t, `{"memory": {"max_short_term": 9999, "summary_threshold": 9999}, "llm": {"context_tokens": 1000000}}`)
+	d.write("skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.")
+	d.kill()
+	const turns = 300
+	go func() {
+		for range turns {
+			d.say("[MEMORY LIST]", strings.Repeat("Some **words** and `code`.\n\n", 10))
+		}
+		d.say("The last answer.")
+	}()
+	repl := exec.Command(d.binary, "--url", d.model)
+	repl.Dir, repl.Stdin = d.dir, strings.NewReader(strings.Repeat("typed in the terminal\n", turns+1))
+	check(t, repl.Run())
+	d.run("127.0.0.1:0")
+
+	p := openTab(t, d, d.link)
+	p.see("nav a", "typed in the terminal")
+	began := time.Now()
+	p.KeyActions().Press(input.AltLeft).Type(input.ArrowDown).MustDo()
+	p.see(".prose", "The last answer.")
+	t.Log(turns, "turns were shown in", time.Since(began))
+	want(t, p.count(".action.completed"), turns)
+	want(t, p.count(".prose strong"), 10*turns)
+	p.KeyActions().Press(input.AltLeft).Type(input.KeyN).MustDo()
+	p.see(".welcome", "")
+	p.see("aside > button", "Skills").MustClick()
+	p.see("dialog button", "Use").MustClick()
+	want(t, p.see("textarea.message", "").MustProperty("value").Str(), "Use the tea skill: ")
 }
 
 func TestSteerStopBranchAndRestart(t *testing.T) {
@@ -175,7 +207,7 @@ func TestSteerStopBranchAndRestart(t *testing.T) {
 	d.kill()
 	p.see(".offline", "")
 	d.run(strings.TrimPrefix(d.address, "http://"))
-	p.see(".error", "satchel stopped")
+	p.see(".error", "interrupted")
 	d.say("Whole.")
 	p.see("button.retry", "").MustClick()
 	p.see(".prose", "Whole.")
@@ -196,7 +228,7 @@ func TestPlanStepsAreButtons(t *testing.T) {
 		"```tool submit_plan\n"+`{"plan_id": "p1"}`+"\n```", "One step was done.")
 	p.send("Plan the morning.")
 	p.see(".question", "Step 1 of 2")
-	p.see(".question button", "yes").MustClick()
+	p.see(".question button:enabled", "yes").MustClick()
 	p.see(".question", "Step 2 of 2")
 	p.shoot("plan")
 	p.see(".question input", "").MustInput("it runs until Friday").MustType(input.Enter)
@@ -241,5 +273,9 @@ func TestModelTextStaysText(t *testing.T) {
 	p.send("more")
 	p.see(".prose", "the end")
 	t.Log("a hostile reply of 110 KB took", time.Since(began))
+	p.idle()
+	d.say("```tool pay\n"+`{"account": 12345678901234567891, "to": "a\u202eb"}`+"\n```", "Unknown.")
+	p.send("pay")
+	p.see(".action summary", `12345678901234567891 a\u202eb`)
 	want(t, p.MustEval(`() => localStorage.ran ?? "no"`).Str(), "no")
 }
