@@ -116,6 +116,15 @@ func (c *httpClient) follow(path string) func(kind string) []httpLine {
 	}
 }
 
+// httpManualBody returns what the curl example in a page of the manual posts.
+func httpManualBody(t testing.TB, name string) string {
+	page, err := readText("references/"+name+".md", 1<<20)
+	must(t, err)
+	_, body, _ := strings.Cut(page, " -d '")
+	body, _, _ = strings.Cut(body, "'\n")
+	return body
+}
+
 func httpLast(lines []httpLine) httpLine { return lines[len(lines)-1] }
 
 func TestHTTPIsClosedByDefault(t *testing.T) {
@@ -146,6 +155,14 @@ func TestHTTPIsClosedByDefault(t *testing.T) {
 	c.want(404, "POST /v1/session/none", `{"message": "hi"}`)
 	c.want(400, "GET /v1/session/..%2Ftoken/tree", "")
 	wantHas(t, c.want(200, "GET /v1/session", ""), `"sessions":[]`)
+}
+
+func TestHTTPManualExample(t *testing.T) {
+	t.Parallel()
+	c, _ := httpServe(t, serveAgent(newProject(t, "42")))
+	var reply struct{ SessionID string }
+	must(t, json.Unmarshal([]byte(c.want(202, "POST /v1/session", httpManualBody(t, "http"))), &reply))
+	wantHas(t, c.settled("/v1/session/"+reply.SessionID), "6 times 7", `"message":"42"`, EventSessionWaiting)
 }
 
 func TestHTTPSwitchedOff(t *testing.T) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 )
@@ -30,12 +29,12 @@ func TestOpenAIStreamsOnlyTheAnswerAsContent(t *testing.T) {
 	t.Parallel()
 	refusal := fakeRaw{Status: 400, Body: "no such model"}
 	c, _ := httpServe(t, serveAgent(newProject(t, "[MEMORY LIST]", "It is empty.", refusal, refusal)))
-	ask := `{"stream": %t, "stream_options": {"include_usage": true}, "messages": [{"role": "user", "content": "list"}]}`
-	stream := c.want(200, openaiRoute, fmt.Sprintf(ask, true))
+	ask := `{"stream": true, "stream_options": {"include_usage": true}, "messages": [{"role": "user", "content": "list"}]}`
+	stream := c.want(200, openaiRoute, ask)
 	wantHas(t, stream, `"reasoning_content"`, "memory is empty", `{"content":"It is empty."}`, `"total_tokens":30`, "data: [DONE]\n\n")
 	wantEqual(t, strings.Count(stream, `{"content":`), 2) // and the empty one that opens the reply
-	wantHas(t, c.want(200, openaiRoute, fmt.Sprintf(ask, true)), `data: {"error":`, "no such model")
-	wantHas(t, c.want(502, openaiRoute, fmt.Sprintf(ask, false)), "no such model")
+	wantHas(t, c.want(200, openaiRoute, ask), `data: {"error":`, "no such model")
+	wantHas(t, c.want(502, openaiRoute, httpManualBody(t, "openai")), "no such model")
 }
 
 func TestOpenAIRefusesWhatItCannotDo(t *testing.T) {

@@ -50,8 +50,7 @@ func TestServeLimitsAndDrain(t *testing.T) {
 	p := newProject(t)
 	held, release := serveHeld("done")
 	p.Model.Always(held)
-	d, stop, channel := serveWithFake(t, p, `{"serve": {"max_turns": 2, "max_queue": 1}, "channels": {"default": "fake:room"}}`)
-	wantEqual(t, d.Fallback, Route{channel, "room"})
+	d, stop, channel := serveWithFake(t, p, manualExample(t, "serve"))
 	var turns []*Turn
 	send := func(id string, route Route) error {
 		turn, err := d.Pool.Send(SessionOptions{ID: id, Route: route}, Input{Text: "hi"})
@@ -63,7 +62,7 @@ func TestServeLimitsAndDrain(t *testing.T) {
 	must(t, errors.Join(send("a", Route{}), send("a", Route{}), send("b", Route{})))
 	wantHas(t, send("a", Route{}), "too busy", "serve.max_queue")
 	wantHas(t, send("c", Route{}), "too busy", "serve.max_turns")
-	wantHas(t, send("b", d.Fallback), "too busy", "another channel")
+	wantHas(t, send("b", Route{Channel: channel}), "too busy", "another channel")
 	go stop()
 	<-d.Stopping.Done()
 	wantEqual(t, send("b", Route{}), errServeStopping)
@@ -89,7 +88,8 @@ func TestServeEvictsOnlyIdleSessions(t *testing.T) {
 	t.Parallel()
 	held, release := serveHeld("one")
 	p := newProject(t, held, "two")
-	d, _, channel := serveWithFake(t, p, `{"serve": {"idle_seconds": 0.01}}`)
+	d, _, channel := serveWithFake(t, p, `{"serve": {"idle_seconds": 0.01}, "channels": {"default": "fake:room"}}`)
+	wantEqual(t, d.Fallback, Route{channel, "room"})
 	turn, err := d.Pool.Send(SessionOptions{ID: "busy"}, Input{Text: "first"})
 	must(t, errors.Join(err, d.Pool.Use(SessionOptions{ID: "idle"}, func(*Session) error { return nil })))
 	eventually(t, "the idle session is closed", func() bool { return d.Pool.Live("idle") == nil })
