@@ -34,7 +34,13 @@ type httpQuestion struct {
 
 func (h *httpServer) addSessionRoutes() {
 	h.streams.store, h.streams.byID = h.Sessions, map[string]*httpStream{}
-	h.AddHooks(Hooks{Event: h.streams.watch})
+	// A hook and not Prepare: a session that its opener prepares does not go on as the agent that it was.
+	h.AddHooks(Hooks{Event: h.streams.watch, SessionStart: func(_ context.Context, s *Session) error {
+		if s.Route.Channel != Channel(h) {
+			return nil
+		}
+		return h.streams.attach(s)
+	}})
 	h.Handle("GET /v1/session", h.list)
 	h.Handle("POST /v1/session", h.post)
 	h.Handle("POST /v1/session/{id}", h.existing(h.post))
@@ -61,7 +67,7 @@ func (h *httpServer) existing(handle httpHandler) httpHandler {
 }
 
 func (h *httpServer) options(id string) SessionOptions {
-	return SessionOptions{ID: id, Route: Route{h, id}, Lingers: true, Prepare: h.streams.attach}
+	return SessionOptions{ID: id, Route: Route{h, id}, Lingers: true}
 }
 
 // Show records a session's own events. Of what other sessions send there, it takes the notifications.

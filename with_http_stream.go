@@ -207,7 +207,7 @@ func (all *httpStreams) release(s *httpStream) {
 	}
 }
 
-// attach prepares a session, whose events go to its stream until it closes.
+// attach has a session's events go to its stream until it closes.
 func (all *httpStreams) attach(session *Session) error {
 	s, err := all.hold(session.ID, session)
 	if err != nil {

@@ -416,3 +416,17 @@ func BenchmarkHTTPThousandSessions(b *testing.B) {
 		must(b, program.Process.Kill())
 	}
 }
+
+func TestHTTPGoesOnAsTheSessionsAgent(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("with_agents.go"); err != nil {
+		t.Skip("there are no agent files in this build")
+	}
+	p := newProject(t, "one", "two").Write("agents/clerk.md", "---\ndescription: Counts.\ntools: [memory_get]\n---\nYou are the clerk.")
+	wantEqual(t, p.Run("", "run", "--agent", "clerk", "--session", "narrow", "hi").Code, 0)
+	c, h := httpServe(t, serveAgent(p))
+	c.want(200, "POST /v1/session/narrow", `{"message": "again"}`)
+	c.settled("/v1/session/narrow")
+	wantHas(t, p.Model.Last().system(), "You are the clerk.")
+	wantEqual(t, h.Pool.Live("narrow").Tool("run"), nil)
+}
