@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -102,10 +103,11 @@ func (w *replayScribe) memory(_ context.Context, call *Call, result *Result) err
 
 // A replayRecorder adds each turn before the closing brackets, so that the file is always whole.
 type replayRecorder struct {
-	mu    sync.Mutex
-	file  *os.File
-	end   int64 // where the closing brackets start
-	turns int
+	mu      sync.Mutex
+	file    *os.File
+	end     int64 // where the closing brackets start
+	turns   int
+	session string // the first in which a turn ended
 }
 
 func replayRecord(a *Agent, path string) error {
@@ -126,13 +128,23 @@ func replayRecord(a *Agent, path string) error {
 	r := &replayRecorder{file: file}
 	a.OnClose(r.close)
 	newReplayScribe(a, func(t *Turn, turn *replayTurn) {
-		if t.Err != nil {
+		if !r.keeps(t.Session) {
+			t.Session.Notice("This turn is not in the recording, which holds another session.")
+		} else if t.Err != nil {
 			t.Session.Notice("This turn did not finish, so it is not in the recording.")
 		} else if err := r.add(t.Session, turn); err != nil {
 			t.Session.Notice("This turn could not be recorded: %v", err)
 		}
 	})
 	return nil
+}
+
+// keeps holds a recording to one conversation and its subagents. A daemon has other people's too.
+func (r *replayRecorder) keeps(s *Session) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.session = cmp.Or(r.session, s.Root().ID)
+	return r.session == s.Root().ID
 }
 
 func (r *replayRecorder) add(s *Session, turn *replayTurn) error {

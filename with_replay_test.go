@@ -178,3 +178,15 @@ func TestReplayEndsOnTheLastReplyWheneverAReportComes(t *testing.T) {
 		wantEqual(t, len(stateOf[replayPlayer](&s.Agent.State).differences), 0)
 	}
 }
+
+func TestReplayRecordsOneConversation(t *testing.T) {
+	t.Parallel()
+	p, channel := newProject(t, "one", "two", "three"), new(fakeChannel)
+	first := p.Session("--record", "r.json")
+	mustAsk(t, first, "mine")
+	mustAsk(t, openTestSession(t, first.Agent, SessionOptions{Route: Route{Channel: channel}}), "private")
+	mustAsk(t, first, "more")
+	wantHas(t, p.Read("r.json"), "mine", "three")
+	wantLacks(t, p.Read("r.json"), "private", "two")
+	wantHas(t, channel.Seen(EventNotice), "not in the recording")
+}
