@@ -185,16 +185,9 @@ func (b *bridgeChannel) perform(r bridgeRequest) (err error) {
 	case "answer":
 		err = b.answer(r)
 	case "cancel":
-		if s := b.pool.Live(options.ID); s != nil {
-			s.Cancel()
-		}
+		b.pool.Cancel(options.ID)
 	case "clear":
-		err = b.pool.Use(options, func(s *Session) error {
-			if s.Pending() > 0 {
-				return errors.New(b.agent.T("A turn is still running; stop it first."))
-			}
-			return s.Clear()
-		})
+		err = b.pool.Clear(options)
 	}
 	return err
 }

@@ -84,20 +84,14 @@ func (chat *feishuChat) hear(m feishuMessage, user string) error {
 	case text == "":
 		chat.tell(m.ID, a.T("Write to me in text. /stop cancels what I am doing, and /clear starts afresh."))
 	case text == "/stop":
-		if s := chat.pool.Live(chat.session().ID); s == nil || !s.Cancel() {
+		if !chat.pool.Cancel(chat.session().ID) {
 			chat.tell(m.ID, a.T("Nothing is running."))
 		}
 	case text == "/clear":
-		return chat.pool.Use(chat.session(), func(s *Session) error {
-			if s.Pending() > 0 {
-				return errors.New(a.T("A turn is still running; stop it first."))
-			}
-			err := s.Clear()
-			if err == nil {
-				chat.tell(m.ID, a.T("Cleared."))
-			}
+		if err := chat.pool.Clear(chat.session()); err != nil {
 			return err
-		})
+		}
+		chat.tell(m.ID, a.T("Cleared."))
 	case !chat.answerWith(text, m, user):
 		return chat.start(m.ID, text)
 	}

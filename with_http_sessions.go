@@ -259,8 +259,7 @@ func (h *httpServer) moveHead(move func(*Session, int) error) httpHandler {
 }
 
 func (h *httpServer) cancel(w http.ResponseWriter, r *http.Request) error {
-	s := h.Pool.Live(r.PathValue("id"))
-	return httpReply(w, http.StatusOK, map[string]any{"ok": true, "cancelled": s != nil && s.Cancel()})
+	return httpReply(w, http.StatusOK, map[string]any{"ok": true, "cancelled": h.Pool.Cancel(r.PathValue("id"))})
 }
 
 func (h *httpServer) delete(w http.ResponseWriter, r *http.Request) error {

@@ -96,6 +96,22 @@ func (p *servePool) Live(id string) *Session {
 	return nil
 }
 
+// Cancel cancels a session's turn in flight, and reports whether there was one.
+func (p *servePool) Cancel(id string) bool {
+	s := p.Live(id)
+	return s != nil && s.Cancel()
+}
+
+// Clear starts a conversation afresh. It does not wait for a turn, since the caller may be the one to bring its answers.
+func (p *servePool) Clear(options SessionOptions) error {
+	return p.Use(options, func(s *Session) error {
+		if s.Pending() > 0 {
+			return errors.New(p.agent.T("A turn is still running; stop it first."))
+		}
+		return s.Clear()
+	})
+}
+
 // Close takes a session out of memory now, cancelling its turn.
 func (p *servePool) Close(id string) {
 	slot := p.hold(id)
