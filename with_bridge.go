@@ -196,8 +196,13 @@ func (b *bridgeChannel) perform(r bridgeRequest) (err error) {
 func (b *bridgeChannel) answer(r bridgeRequest) error {
 	found, _ := b.questions.Load(r.ID)
 	open, _ := found.(*bridgeQuestion)
-	if open == nil || open.to != "" && open.to != r.To || !b.questions.CompareAndDelete(r.ID, open) {
-		return errors.New(b.agent.T("This question is no longer open."))
+	closed := errors.New(b.agent.T("This question is no longer open."))
+	if open == nil || open.to != "" && open.to != r.To {
+		return closed
+	} else if err := serveCheckAnswer(open.Question, r.Answer); err != nil {
+		return err
+	} else if !b.questions.CompareAndDelete(r.ID, open) {
+		return closed
 	}
 	open.answers <- r.Answer
 	return nil

@@ -89,6 +89,8 @@ func TestBridgeTelegramExample(t *testing.T) {
 	m.click(99, yes)
 	m.click(11, yes) // allowed, but not the one who was asked
 	wantHas(t, m.next(), `"chat_id":"11"`, "no longer open")
+	m.click(12, yes+"d")
+	wantHas(t, m.next(), "optionId must be one of")
 	m.click(12, yes)
 	wantEqual(t, strings.Count(m.next()+m.next(), "好"), 3000)
 	wantHas(t, p.Read("workspace/_memory.json"), `"b"`)

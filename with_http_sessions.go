@@ -122,9 +122,8 @@ func (h *httpServer) answer(session string, answer Answer) error {
 	if question == nil || question.session != session {
 		return closed
 	}
-	offered := slices.ContainsFunc(question.Options, func(o Option) bool { return o.ID == answer.Option })
-	if !offered && (answer.Option != "" || answer.Text == "" && question.Options != nil) {
-		return UsageError{fmt.Errorf("optionId must be one of %s", encodeJSON(question.Options))}
+	if err := serveCheckAnswer(question.Question, answer); err != nil {
+		return err
 	}
 	if !question.answered.CompareAndSwap(false, true) {
 		return closed
