@@ -33,7 +33,7 @@ type bridgeChannel struct {
 	agent      *Agent
 	pool       *servePool // nil unless the agent is served; then the channel can only send
 	outbox     bridgeOutbox
-	sending    sync.Mutex // held by sendUnserved
+	sending    sync.Mutex // held while the program runs only to send
 	questions  sync.Map   // each open *bridgeQuestion, by its id
 }
 
@@ -56,7 +56,7 @@ func setUpBridges(a *Agent) error {
 	for _, b := range bridges {
 		if a.Channels[b.name] == nil {
 			a.Channels[b.name] = b
-			a.OnClose(b.sendUnserved)
+			a.OnClose(b.flush)
 		}
 	}
 	onServe(a, func(d *Daemon) error {
@@ -130,8 +130,16 @@ func (b *bridgeChannel) Show(to string, event Event) {
 		b.post(to, event)
 	}
 	if event.Type == EventNotification && b.pool == nil {
-		go b.sendUnserved()
+		go b.flush()
 	}
+}
+
+// Deliver knows the outcome only outside a daemon, where the program's exit status tells it.
+func (b *bridgeChannel) Deliver(to string, event Event) error {
+	b.sending.Lock()
+	defer b.sending.Unlock()
+	b.post(to, event)
+	return b.sendUnserved()
 }
 
 // post queues the event as it stands on the wire, with "to" in front.

@@ -35,18 +35,22 @@ func (b *bridgeChannel) Serve(ctx context.Context) error {
 	}
 }
 
-// sendUnserved delivers what was shown to the channel outside a daemon, which may have its own copy listening.
-func (b *bridgeChannel) sendUnserved() {
+func (b *bridgeChannel) flush() {
 	b.sending.Lock()
 	defer b.sending.Unlock()
+	if err := b.sendUnserved(); err != nil {
+		b.agent.Warn("channel %s: %v", b.name, err)
+	}
+}
+
+// sendUnserved delivers what was shown to the channel outside a daemon, which may have its own copy listening.
+func (b *bridgeChannel) sendUnserved() error {
 	if b.pool != nil || b.outbox.first() == nil {
-		return
+		return nil
 	}
 	over, cancel := context.WithCancel(context.Background())
 	cancel()
-	if err := b.run(over, func([]byte) {}, "SATCHEL_SEND_ONLY=1"); err != nil {
-		b.agent.Warn("channel %s: %v", b.name, err)
-	}
+	return b.run(over, func([]byte) {}, "SATCHEL_SEND_ONLY=1")
 }
 
 // run runs the program once. When ctx ends, the program gets the lines that are waiting, and then the end of its input.

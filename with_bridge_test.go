@@ -37,6 +37,10 @@ func (m *bridgeTelegram) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		case <-r.Context().Done():
 		}
 	case "sendMessage":
+		if params["chat_id"] == "gone" {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
 		m.sent <- string(encodeJSON(params))
 	case "answerCallbackQuery":
 	default:
@@ -111,6 +115,7 @@ func TestBridgeOnlySendsOutsideADaemon(t *testing.T) {
 	_, a, m := bridgeTelegramAgent(t)
 	a.Channels["telegram"].Show("12", Event{Type: EventNotification, Data: EventData{Message: "a trial"}})
 	wantHas(t, m.next(), `"chat_id":"12"`, "a trial")
+	wantHas(t, a.Channels["telegram"].(serveCourier).Deliver("gone", Event{Type: EventNotification, Data: EventData{Message: "lost"}}), "exit status 1")
 	a.Channels["telegram"].Show("", Event{Type: EventNotification, Data: EventData{Message: "last words"}})
 	must(t, a.Close())
 	wantEqual(t, len(m.sent), 1)

@@ -111,7 +111,19 @@ func (s *cronSchedule) usable(a *Agent) error {
 			return fmt.Errorf("to: %w; switch it on, or name another", err)
 		}
 	}
-	return s.prepare(&Session{Agent: a, Profile: a.Profile.clone()})
+	return s.checkAgent(a)
+}
+
+// checkAgent opens a session, since an agent file may name tools that only a session has.
+func (s *cronSchedule) checkAgent(a *Agent) error {
+	if s.Agent == "" {
+		return nil
+	}
+	session, err := a.Open(context.Background(), SessionOptions{ID: "check+" + s.Name, Store: new(MemorySessions), Unattended: true, Prepare: s.prepare})
+	if err != nil {
+		return err
+	}
+	return session.Close()
 }
 
 func cronServe(d *Daemon) error {
@@ -120,7 +132,7 @@ func cronServe(d *Daemon) error {
 		if err := s.usable(d.Agent); err != nil {
 			return UsageError{fmt.Errorf("%s: schedule %s: %w", d.Config.File, s.Name, err)}
 		}
-		job := &cronJob{cronSchedule: s, agent: d.Agent, send: d.Pool.Send, say: d.Say}
+		job := &cronJob{cronSchedule: s, daemon: d}
 		d.Say("Schedule %s: next at %s", s.Name, cronTime(s.next(time.Now())))
 		d.Go(func(context.Context) error { job.keep(d.Stopping); return nil })
 	}
@@ -133,34 +145,31 @@ func cronCommand(ctx context.Context, in *Invocation) error {
 		return err
 	}
 	defer a.Close()
-	say := func(format string, args ...any) {
-		fmt.Fprintln(plainWriter{in.Stdout}, a.Secrets.Redact(a.T(format, args...)))
-	}
+	d := unstartedDaemon(a, plainWriter{in.Stdout})
 	schedules, _ := cronSchedules(a.Config) // they were checked on loading
 	if len(in.Args) == 0 {
-		cronList(schedules, say)
+		cronList(d, schedules)
 		return nil
 	}
 	var names []string
 	for _, s := range schedules {
 		if names = append(names, s.Name); slices.Equal(in.Args, []string{"run", s.Name}) {
-			job := &cronJob{cronSchedule: s, agent: a, say: say, trial: true}
-			job.send = job.sendHere
-			return job.try(ctx)
+			d.chooseFallback() // for notify. If that channel is not here, delivering says so
+			return (&cronJob{cronSchedule: s, daemon: d, trial: true}).try(ctx)
 		}
 	}
 	return UsageError{fmt.Errorf("to try a schedule: satchel schedules run NAME. The names are: %s", cmp.Or(strings.Join(names, ", "), "none"))}
 }
 
-func cronList(schedules []*cronSchedule, say func(string, ...any)) {
+func cronList(d *Daemon, schedules []*cronSchedule) {
 	if len(schedules) == 0 {
-		say(`No schedules. Add them to "schedules" in the config; see references/cron.md.`)
+		d.Say(`No schedules. Add them to "schedules" in the config; see references/cron.md.`)
 	}
 	for _, s := range schedules {
-		say("%s  (%s)  %s", s.Name, s.Cron, oneLine(s.Task, 80))
+		d.Say("%s  (%s)  %s", s.Name, s.Cron, oneLine(s.Task, 80))
 		for i, at := 0, time.Now(); i < 3; i++ {
 			at = s.next(at)
-			say("  %s", cronTime(at))
+			d.Say("  %s", cronTime(at))
 		}
 	}
 }
@@ -171,6 +180,9 @@ func cronDoctor(_ context.Context, a *Agent) (findings []Finding) {
 		finding := Finding{Topic: "schedules", Text: a.T("Schedule %s: next at %s", s.Name, cronTime(s.next(time.Now())))}
 		if s.webhook != nil {
 			finding.Addresses = []string{s.destination()}
+		}
+		if err := s.checkAgent(a); err != nil {
+			finding.Fix = err.Error()
 		}
 		findings = append(findings, finding)
 	}

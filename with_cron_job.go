@@ -21,10 +21,8 @@ const cronCompleted, cronUnfinished, cronFailed, cronMissed = "completed", "unfi
 
 type cronJob struct {
 	*cronSchedule
-	agent *Agent
-	send  func(SessionOptions, Input) (*Turn, error)
-	say   func(format string, args ...any)
-	trial bool // a person started it, and is watching
+	daemon *Daemon
+	trial  bool // a person started it, and is watching
 }
 
 // A cronState is what .satchel/schedules/NAME.json remembers.
@@ -47,7 +45,7 @@ func (j *cronJob) keep(ctx context.Context) {
 	for ctx.Err() == nil {
 		now := time.Now().Round(0)
 		if err := j.locked(func() error { return j.tick(ctx, now) }); err != nil && !errors.Is(err, errLocked) {
-			j.agent.Warn("Schedule %s: %v", j.Name, err)
+			j.daemon.Warn("Schedule %s: %v", j.Name, err)
 		}
 		sleep(ctx, min(time.Until(j.next(now)), time.Minute))
 	}
@@ -67,7 +65,7 @@ func (j *cronJob) locked(f func() error) error {
 }
 
 func (j *cronJob) path(suffix string) string {
-	return j.agent.StatePath("schedules/" + j.Name + suffix)
+	return j.daemon.StatePath("schedules/" + j.Name + suffix)
 }
 
 func (j *cronJob) save(until time.Time, running string) error {
@@ -76,7 +74,7 @@ func (j *cronJob) save(until time.Time, running string) error {
 
 // tick makes one run at most, however many times have passed. It is noted first, so that a crash never repeats it.
 func (j *cronJob) tick(ctx context.Context, now time.Time) error {
-	state, err := readState[cronState](j.agent, j.path(".json"))
+	state, err := readState[cronState](j.daemon.Agent, j.path(".json"))
 	if err != nil {
 		return err
 	}
@@ -89,12 +87,12 @@ func (j *cronJob) tick(ctx context.Context, now time.Time) error {
 		return err
 	}
 	if state.Running != "" {
-		j.deliver(cronUnfinished, state.Running, j.agent.T("satchel stopped during the run."))
+		j.deliver(cronUnfinished, state.Running, j.daemon.T("satchel stopped during the run."))
 	}
 	switch owed := j.next(state.Until); {
 	case owed.After(now):
 	case j.next(now.Add(-j.grace())).After(now):
-		j.deliver(cronMissed, "", j.agent.T("It was due at %s, when satchel was not running.", cronTime(owed)))
+		j.deliver(cronMissed, "", j.daemon.T("It was due at %s, when satchel was not running.", cronTime(owed)))
 	default:
 		return j.runDue(ctx, now)
 	}
@@ -117,7 +115,7 @@ func (j *cronJob) runDue(ctx context.Context, now time.Time) error {
 	j.run(context.WithoutCancel(ctx), id) // the daemon drains it like any other turn
 	ended := now.Add(time.Since(began))
 	if skipped := j.next(now); !skipped.After(ended) {
-		j.agent.Warn("Schedule %s: the run at %s was skipped, as the one before had not ended.", j.Name, cronTime(skipped))
+		j.daemon.Warn("Schedule %s: the run at %s was skipped, as the one before had not ended.", j.Name, cronTime(skipped))
 	}
 	return j.save(ended, "")
 }
@@ -131,15 +129,6 @@ func (j *cronJob) try(ctx context.Context) error {
 		return fmt.Errorf("schedule %s is running now; try again when it has ended", j.Name)
 	}
 	return err
-}
-
-// sendHere is send without a daemon.
-func (j *cronJob) sendHere(options SessionOptions, input Input) (*Turn, error) {
-	s, err := j.agent.Open(context.Background(), options)
-	if err != nil {
-		return nil, err
-	}
-	return s.Send(input)
 }
 
 // run returns an error unless the task was completed and its result delivered.
@@ -156,7 +145,7 @@ func (j *cronJob) run(ctx context.Context, id string) error {
 			outcome.CompareAndSwap(nil, &err)
 		}
 	}
-	turn, err := j.send(SessionOptions{ID: id, Prepare: func(s *Session) error {
+	turn, err := j.daemon.Pool.Send(SessionOptions{ID: id, Prepare: func(s *Session) error {
 		s.AddHooks(Hooks{TurnEnd: report})
 		return j.prepare(s)
 	}}, Input{Text: j.Task})
@@ -171,43 +160,43 @@ func (j *cronJob) run(ctx context.Context, id string) error {
 }
 
 func (j *cronJob) judge(t *Turn, late bool, limit time.Duration) (status, text string) {
-	switch a := j.agent; {
+	switch d := j.daemon; {
 	case t.Err != nil && late:
-		return cronUnfinished, a.T("It was stopped after %v (timeout_seconds).", limit)
+		return cronUnfinished, d.T("It was stopped after %v (timeout_seconds).", limit)
 	case errors.Is(t.Err, context.Canceled):
-		return cronUnfinished, a.T("satchel stopped during the run.")
+		return cronUnfinished, d.T("satchel stopped during the run.")
 	case t.Err != nil:
 		return cronFailed, t.Err.Error()
 	case t.Limited:
-		return cronUnfinished, joinParagraphs(a.T("It reached the limit of %d rounds. The answer so far:", t.Session.MaxRounds), t.Answer)
+		return cronUnfinished, joinParagraphs(d.T("It reached the limit of %d rounds. The answer so far:", t.Session.MaxRounds), t.Answer)
 	}
 	return cronCompleted, t.Answer
 }
 
 // deliver returns an error unless it delivered a completed run. What goes nowhere else is printed.
 func (j *cronJob) deliver(status, session, text string) error {
-	a, to := j.agent, j.To
-	report := cronReport{j.Name, status, session, a.Secrets.Redact(text)}
+	d, to := j.daemon, j.To
+	report := cronReport{j.Name, status, session, d.Secrets.Redact(text)}
 	headline := map[string]string{
-		cronCompleted: a.T("Schedule %s completed.", j.Name), cronUnfinished: a.T("Schedule %s did not finish.", j.Name),
-		cronFailed: a.T("Schedule %s failed.", j.Name), cronMissed: a.T("Schedule %s was missed.", j.Name),
+		cronCompleted: d.T("Schedule %s completed.", j.Name), cronUnfinished: d.T("Schedule %s did not finish.", j.Name),
+		cronFailed: d.T("Schedule %s failed.", j.Name), cronMissed: d.T("Schedule %s was missed.", j.Name),
 	}[status]
 	var err error
 	if to == "" {
-		a.Config.Section("channels.default", &to)
+		d.Config.Section("channels.default", &to)
 	}
 	if j.webhook != nil {
 		err = cronPost(j.To, report)
 	} else if to != "" {
 		err = j.notify(to, joinParagraphs(headline, report.Message), report)
 	}
-	if j.say("%s %s", headline, session); to == "" || j.trial || err != nil {
-		j.say("%s", report.Message)
+	if d.Say("%s %s", headline, session); to == "" || j.trial || err != nil {
+		d.Say("%s", report.Message)
 	}
 	if err != nil {
 		err = fmt.Errorf("it was not delivered to %s: %w", cmp.Or(j.destination(), to), err)
 		if !j.trial {
-			a.Warn("Schedule %s: %v", j.Name, err)
+			d.Warn("Schedule %s: %v", j.Name, err)
 		}
 	} else if status != cronCompleted {
 		err = fmt.Errorf("schedule %s: %s", j.Name, status)
@@ -216,13 +205,17 @@ func (j *cronJob) deliver(status, session, text string) error {
 }
 
 func (j *cronJob) notify(to, text string, report cronReport) error {
-	route, err := j.agent.RouteTo(to)
-	if err == nil {
-		event := Event{Type: EventNotification, Data: EventData{Message: text, Status: report.Status, Source: "schedule"}}
-		event.Meta.At, event.Meta.Session = time.Now().UTC(), report.Session
-		route.Channel.Show(route.To, event)
+	route, err := j.daemon.RouteTo(to)
+	if err != nil {
+		return err
 	}
-	return err
+	event := Event{Type: EventNotification, Data: EventData{Message: text, Status: report.Status, Source: "schedule"}}
+	event.Meta.At, event.Meta.Session = time.Now().UTC(), report.Session
+	if courier, is := route.Channel.(serveCourier); is {
+		return courier.Deliver(route.To, event)
+	}
+	route.Channel.Show(route.To, event)
+	return nil
 }
 
 func cronPost(address string, report cronReport) (err error) {

@@ -59,7 +59,9 @@ func TestCronBadConfig(t *testing.T) {
 	for _, key := range []string{"to", "agent"} {
 		p := newProject(t).Write("config.json", `{"schedules": [{"cron": "@daily", "task": "t", "`+key+`": "pigeon"}]}`)
 		_, err := NewDaemon(serveAgent(p), io.Discard)
-		wantHas(t, err, "schedule 1", "pigeon")
+		if wantHas(t, err, "schedule 1", "pigeon"); key == "agent" {
+			wantHas(t, cronDoctor(t.Context(), p.Agent())[0].Fix, "pigeon")
+		}
 	}
 }
 
@@ -69,8 +71,7 @@ func cronTestJob(t *testing.T, p *project, more string) (job *cronJob, channel *
 	channel = new(fakeChannel)
 	a.Channels["fake"] = channel
 	schedules, _ := cronSchedules(a.Config)
-	job = &cronJob{cronSchedule: schedules[0], agent: a, say: func(string, ...any) {}}
-	job.send = job.sendHere
+	job = &cronJob{cronSchedule: schedules[0], daemon: unstartedDaemon(a, io.Discard)}
 	return job, channel, func(clock string) {
 		must(t, job.locked(func() error { return job.tick(t.Context(), cronAt(t, "2027-01-01 "+clock+"Z")) }))
 	}
@@ -137,7 +138,7 @@ func TestCronRunsDoNotOverlap(t *testing.T) {
 func TestCronInTheDaemon(t *testing.T) {
 	t.Parallel()
 	held, _ := serveHeld("never")
-	p := newProject(t, "[MEMORY SET a=b]", held).Write("agents/clerk.md", "---\ndescription: Counts.\n---\nYou are the clerk.")
+	p := newProject(t, "[MEMORY SET a=b]", held).Write("agents/clerk.md", "---\ndescription: Counts.\nhooks:\n  - on: session_start\n    command: [python3, -c, pass]\n---\nYou are the clerk.")
 	p.Write("config.json", `{"schedules": [{"cron": "* * * * *", "task": "do it", "agent": "clerk"}],
 		"approve": ["memory_set"], "channels": {"default": "fake"}, "serve": {"drain_seconds": 0}}`)
 	p.Write(".satchel/schedules/1.json", `{"cron": "* * * * * ", "until": "2020-01-01T00:00:00Z"}`)
@@ -178,4 +179,16 @@ func TestCronCommand(t *testing.T) {
 	wantEqual(t, result.Code, 1)
 	wantHas(t, result, "Sales fell.", "not delivered", "404")
 	wantLacks(t, result, "hook-key")
+}
+
+// A cronDeafChannel delivers nothing.
+type cronDeafChannel struct{ fakeChannel }
+
+func (*cronDeafChannel) Deliver(string, Event) error { return io.ErrClosedPipe }
+
+func TestCronFailsIfAChatIsNotReached(t *testing.T) {
+	t.Parallel()
+	job, _, _ := cronTestJob(t, newProject(t, "done"), "")
+	job.daemon.Channels["fake"] = new(cronDeafChannel)
+	wantHas(t, job.try(t.Context()), "not delivered to fake", "closed pipe")
 }

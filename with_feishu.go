@@ -139,6 +139,20 @@ func (c *feishuChannel) Show(to string, event Event) {
 	}
 }
 
+func (c *feishuChannel) Deliver(to string, event Event) error {
+	chat, sent := c.chat(to), make(chan error, 1)
+	if err := c.api.check(); err != nil || chat == nil {
+		return cmp.Or(err, errors.New("no chat is named; set feishu.chat"))
+	}
+	chat.later(func() { sent <- chat.notify(event.Data.Message) })
+	select {
+	case err := <-sent:
+		return err
+	case <-time.After(30 * time.Second): // the caller may be holding up the daemon's stop
+		return errors.New("it is still waiting for Feishu, and may yet arrive")
+	}
+}
+
 // chat returns the chat of that id, or the default one, or nil.
 func (c *feishuChannel) chat(id string) *feishuChat {
 	c.mu.Lock()

@@ -103,7 +103,7 @@ func (chat *feishuChat) tell(message, text string) {
 func (chat *feishuChat) show(e Event) {
 	switch a, d, p := chat.agent, e.Data, chat.progress; {
 	case e.Type == EventNotification, e.Type == EventNotice && p == nil:
-		chat.conclude(&feishuProgress{place: feishuPlace{chat: chat.id}}, "", "", d.Message)
+		chat.notify(d.Message)
 	case e.Type == EventTurnStarted:
 		chat.progress = &feishuProgress{place: feishuPlace{chat.id, chat.origins[d.TurnID]}}
 		chat.refresh(chat.progress)
@@ -120,6 +120,11 @@ func (chat *feishuChat) show(e Event) {
 		p.due = true
 		time.AfterFunc(feishuRefresh, func() { chat.later(func() { chat.refresh(p) }) })
 	}
+}
+
+// notify sends a text that belongs to no turn.
+func (chat *feishuChat) notify(text string) error {
+	return chat.conclude(&feishuProgress{place: feishuPlace{chat: chat.id}}, "", "", text)
 }
 
 // add reports whether the event changed the text.
@@ -221,7 +226,7 @@ func (chat *feishuChat) pause() {
 }
 
 // conclude puts text in the place of the progress. A page that is refused as a card, as for too many tables, goes as text.
-func (chat *feishuChat) conclude(p *feishuProgress, colour, title, text string) {
+func (chat *feishuChat) conclude(p *feishuProgress, colour, title, text string) error {
 	if p == chat.progress {
 		chat.progress = nil
 	}
@@ -234,16 +239,20 @@ func (chat *feishuChat) conclude(p *feishuProgress, colour, title, text string) 
 		if chat.replaceCard(p, card) == nil {
 			continue
 		}
-		if _, err := chat.api.send(chat.sending, p.place, "interactive", card); err != nil && !chat.sendText(p.place, joinParagraphs(title, page)) {
-			return
+		if _, err := chat.api.send(chat.sending, p.place, "interactive", card); err == nil {
+			continue
+		}
+		if err := chat.sendText(p.place, joinParagraphs(title, page)); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-func (chat *feishuChat) sendText(to feishuPlace, text string) (sent bool) {
+func (chat *feishuChat) sendText(to feishuPlace, text string) error {
 	_, err := chat.api.send(chat.sending, to, "text", feishuObject{"text": feishuUnmention(text)})
 	if err != nil {
 		chat.agent.Warn("Feishu: a message to %s was not sent: %v\n%s", chat.id, err, clip(text, 2000, ""))
 	}
-	return err == nil
+	return err
 }

@@ -281,3 +281,13 @@ func TestFeishuWire(t *testing.T) {
 		wantHas(t, fmt.Sprint(string(message), err), want)
 	}
 }
+
+func TestFeishuSaysWhetherItDelivered(t *testing.T) {
+	t.Parallel()
+	p, m := feishuProject(t)
+	courier, event := p.Agent().Channels["feishu"].(serveCourier), Event{Type: EventNotification, Data: EventData{Message: "sales rose"}}
+	must(t, courier.Deliver("", event))
+	wantEqual(t, len(m.Calls("sales rose")), 1)
+	m.With(func() { m.refuse = func(string) (int, int) { return 400, 230002 } })
+	wantHas(t, courier.Deliver("", event), "230002")
+}

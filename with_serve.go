@@ -42,6 +42,11 @@ type Daemon struct {
 	tasks []func(context.Context) error
 }
 
+// A serveCourier is a Channel that can wait until a notification has gone out, and say if it has not.
+type serveCourier interface {
+	Deliver(to string, event Event) error
+}
+
 type serveStarters []func(*Daemon) error
 
 // onServe, called from an add-on's Setup, has start called only if the agent is served.
@@ -78,11 +83,7 @@ func serveCommand(ctx context.Context, in *Invocation) error {
 
 // NewDaemon starts the add-ons' services. Nothing is served until Run.
 func NewDaemon(a *Agent, out io.Writer) (*Daemon, error) {
-	config := serveConfig{MaxTurns: 2000, MaxQueue: 32, IdleSeconds: 300, DrainSeconds: 30}
-	a.Config.Section("serve", &config)
-	d := &Daemon{Agent: a, out: out}
-	d.Stopping, d.stop = context.WithCancelCause(context.Background())
-	d.Pool = &servePool{serveConfig: config, agent: a, stopping: d.Stopping, slots: map[string]*serveSlot{}}
+	d := unstartedDaemon(a, out)
 	for _, start := range *stateOf[serveStarters](&a.State) {
 		if err := start(d); err != nil {
 			return nil, err
@@ -95,6 +96,16 @@ func NewDaemon(a *Agent, out io.Writer) (*Daemon, error) {
 		return nil, UsageError{errors.New("there is nothing to serve: no channel or schedule is switched on")}
 	}
 	return d, d.chooseFallback()
+}
+
+// unstartedDaemon has a pool and no services, which is enough to try a part of the daemon from a command.
+func unstartedDaemon(a *Agent, out io.Writer) *Daemon {
+	config := serveConfig{MaxTurns: 2000, MaxQueue: 32, IdleSeconds: 300, DrainSeconds: 30}
+	a.Config.Section("serve", &config)
+	d := &Daemon{Agent: a, out: out}
+	d.Stopping, d.stop = context.WithCancelCause(context.Background())
+	d.Pool = &servePool{serveConfig: config, agent: a, stopping: d.Stopping, slots: map[string]*serveSlot{}}
+	return d
 }
 
 func (d *Daemon) chooseFallback() (err error) {

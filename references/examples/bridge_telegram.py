@@ -93,8 +93,11 @@ def show(event: dict[str, Any]) -> None:
 
 if not os.environ.get("SATCHEL_SEND_ONLY"):
     threading.Thread(target=poll, daemon=True).start()
+status = 0
 for line in sys.stdin.buffer:
     try:
         show(json.loads(line))
     except (OSError, IndexError) as error:
         print(f"a message was not sent: {error!r}", file=sys.stderr)
+        status = 1
+sys.exit(status)
