@@ -68,7 +68,9 @@ func (r *openaiRequest) conversation() (instructions string, messages []*Message
 		default:
 			return "", nil, fmt.Errorf("messages[%d]: unknown role %q", i, oneLine(given.Role, 40))
 		}
-		messages = append(messages, m)
+		if strings.TrimSpace(m.Text) != "" || m.Images != nil { // one that held only tool_calls is empty here
+			messages = append(messages, m)
+		}
 	}
 	if len(messages) == 0 || messages[len(messages)-1].Role != RoleUser {
 		return "", nil, errors.New("messages must end with a user message")
@@ -76,6 +78,20 @@ func (r *openaiRequest) conversation() (instructions string, messages []*Message
 		return "", nil, errors.New("n must be 1: each answer would run its actions again")
 	}
 	return instructions, messages, nil
+}
+
+// openaiSplit makes one input of the messages since the last reply. Stored apart, they would count as an interrupted turn.
+func openaiSplit(messages []*Message) (history []*Message, input Input) {
+	start := len(messages)
+	for start > 0 && messages[start-1].Role == RoleUser {
+		start--
+	}
+	var texts []string
+	for _, m := range messages[start:] {
+		texts, input.Images, input.Source = append(texts, m.Text), append(input.Images, m.Images...), cmp.Or(input.Source, m.Source)
+	}
+	input.Text = strings.Join(texts, "\n\n")
+	return messages[:start], input
 }
 
 func openaiMessage(content json.RawMessage) (*Message, error) {
@@ -134,14 +150,14 @@ func openaiComplete(h *httpServer, w http.ResponseWriter, r *http.Request) error
 	if err != nil {
 		return UsageError{err}
 	}
+	history, input := openaiSplit(messages)
 	reply := &openaiReply{openaiRequest: &request, w: w, id: newID(), created: time.Now().Unix(), arrived: make(chan struct{}, 1)}
 	options := SessionOptions{ID: "openai+" + reply.id, Store: new(MemorySessions), Unattended: true}
 	options.Prepare = func(s *Session) error {
 		s.Listen(reply.watch)
-		return request.prepare(s, instructions, messages[:len(messages)-1])
+		return request.prepare(s, instructions, history)
 	}
-	last := messages[len(messages)-1]
-	turn, err := h.Pool.Send(options, Input{Text: last.Text, Images: last.Images, Source: last.Source})
+	turn, err := h.Pool.Send(options, input)
 	defer h.Pool.Close(options.ID)
 	if err != nil {
 		return err

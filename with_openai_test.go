@@ -66,3 +66,14 @@ func TestOpenAICancelsWhenTheClientGoes(t *testing.T) {
 	response.Body.Close()
 	<-gone
 }
+
+func TestOpenAITakesAHistoryThatDoesNotAlternate(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "fine")
+	c, _ := httpServe(t, serveAgent(p))
+	c.want(200, openaiRoute, `{"messages": [{"role": "user", "content": "weather?"}, {"role": "assistant", "content": null, "tool_calls": []},
+		{"role": "tool", "content": "rain"}, {"role": "assistant", "content": "Rain."}, {"role": "assistant", "content": "Take a coat."},
+		{"role": "user", "content": "a document"}, {"role": "user", "content": "a question"}]}`)
+	wantEqual(t, p.Model.Last().last(), "a document\n\na question")
+	wantLacks(t, p.Model.Last().Raw, "interrupted")
+}
