@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -193,10 +192,10 @@ func (c *mcpContent) read(result *Result) string {
 		return c.Text
 	}
 	data, err := base64.StdEncoding.DecodeString(c.Data + c.Blob)
-	switch kind := http.DetectContentType(data); { // a model's server would refuse a picture under the wrong type
+	switch image, isPicture := NewImage(data); {
 	case err != nil:
-	case slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind):
-		result.Images = append(result.Images, Image{MediaType: kind, Data: data})
+	case isPicture:
+		result.Images = append(result.Images, image)
 		return "[picture]"
 	case strings.HasPrefix(c.MimeType, "text/"):
 		if text, err := decodeText(data); err == nil {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -54,13 +53,13 @@ func (tray *picturesTray) add(a *Agent, name string) error {
 	if err != nil {
 		return err
 	}
-	kind := http.DetectContentType(data)
-	if !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind) {
+	image, isPicture := NewImage(data)
+	if !isPicture {
 		return fmt.Errorf("%s is not a PNG, JPEG, GIF or WebP picture. Convert it, or put it in the workspace for code to read", name)
 	} else if tray.bytes+len(data) > picturesMaxBytes {
 		return fmt.Errorf("with %s, this message's pictures are %w of %s", name, errTooLong, byteCount(picturesMaxBytes))
 	}
-	tray.images, tray.names, tray.bytes = append(tray.images, Image{kind, data}), append(tray.names, name), tray.bytes+len(data)
+	tray.images, tray.names, tray.bytes = append(tray.images, image), append(tray.names, name), tray.bytes+len(data)
 	return nil
 }
 
