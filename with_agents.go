@@ -156,7 +156,7 @@ func (f *agentFile) setSkills(s *Session) error {
 	s.Skills = slices.DeleteFunc(slices.Clone(s.Agent.Skills), func(skill *Skill) bool { return !matchesAny(f.Skills, skill.Name) })
 	if len(s.Skills) == 0 {
 		s.Tools = slices.DeleteFunc(s.Tools, func(t *Tool) bool { return t.Name == "load_skill" })
-	} else if s.Tool("load_skill") == nil {
+	} else if !slices.Contains(agentsWithRealNames(s, []string{"*"}), "load_skill") {
 		s.AddTool(s.Agent.Builtins["load_skill"])
 	}
 	return nil

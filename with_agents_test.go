@@ -225,3 +225,10 @@ func TestSubagentReceiptsAreMessages(t *testing.T) {
 	s.DelegateInBackground(t.Context(), Delegation{"x", "count"})
 	wantHas(t, <-answers, "seven")
 }
+
+func TestAgentsSkillsKeepABinding(t *testing.T) {
+	t.Parallel()
+	p := agentsTestProject(t, "x", "skills: '*'\ntools: [{tool: load_skill, as: study, pin: {name: a}}]")
+	s := p.Write("skills/a.md", "---\ndescription: first\n---\n").Session("--agent", "x")
+	wantHas(t, invokeTool(t, s, "load_skill", `{"name": "a"}`).Text, "The tools are: study")
+}

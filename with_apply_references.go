@@ -58,7 +58,7 @@ func applyReferences(skill *Skill) (files []string) {
 // applyReferenceHint follows a skill's text, which has already listed its files.
 func applyReferenceHint(s *Session, skill *Skill) string {
 	files := applyReferences(skill)
-	if files == nil {
+	if files == nil || s.Tool("load_skill") == nil {
 		return ""
 	} else if s.native {
 		return fmt.Sprintf("\nTo read a reference, call load_skill with the name %s/FILE, such as %[1]s/%s.", skill.Name, files[0])

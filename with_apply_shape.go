@@ -91,13 +91,16 @@ func applyReshape(s *Session, shapes []*applyShape) {
 // tools: to switch a built-in one on, a skill must spell its name.
 func applyTools(s *Session, shapes []*applyShape) []*Tool {
 	chosen := Profile{Tools: slices.DeleteFunc(slices.Clone(s.Tools), func(tool *Tool) bool {
-		wants := func(k *applyShape) bool { return k.tools == nil || matchesAny(k.tools, tool.Name) }
+		wants := func(k *applyShape) bool {
+			return k.tools == nil || matchesAny(k.tools, tool.Name) || matchesAny(k.tools, applyRealName(tool))
+		}
 		return tool.Name != "load_skill" && !slices.ContainsFunc(shapes, wants) // references need it, and it gives only text
 	})}
 	for _, shape := range shapes {
 		var missing []string
 		for _, name := range shape.tools {
-			if s.Tool(name) != nil || containsAny(name, "*", "?", "[") {
+			present := slices.ContainsFunc(s.Tools, func(tool *Tool) bool { return tool.Name == name || applyRealName(tool) == name })
+			if present || containsAny(name, "*", "?", "[") {
 				continue
 			} else if builtin := s.Agent.Builtins[name]; builtin != nil {
 				chosen.AddTool(builtin)
@@ -110,6 +113,14 @@ func applyTools(s *Session, shapes []*applyShape) []*Tool {
 		}
 	}
 	return chosen.Tools
+}
+
+// applyRealName looks behind a binding. A skill that names the tool there gets the binding, and so its pins.
+func applyRealName(tool *Tool) string {
+	for tool.Bind != nil {
+		tool, _ = tool.Bind([]byte("{}"))
+	}
+	return tool.Name
 }
 
 // applyUnlisted keeps the named skills out of the catalogue, where they would invite the model to load them again.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -148,4 +149,15 @@ func TestApplyExample(t *testing.T) {
 	s := newProject(t).Write("skills/archivist/SKILL.md", skill).Session("--skill", "archivist")
 	wantHas(t, s.SystemPrompt(t.Context()), "You keep the team's records.", "[MEMORY GET key]")
 	wantLacks(t, s.SystemPrompt(t.Context()), "```run", "[MEMORY DEL key]")
+}
+
+func TestApplyKeepsABinding(t *testing.T) {
+	t.Parallel()
+	a := applyTestProject(t).Write("skills/reader/references/a.md", "A").Agent("--skill", "reader")
+	peek := &Tool{Name: "peek"}
+	a.OfferTool(peek)
+	a.Tools = []*Tool{{Name: "glance", Bind: func(args json.RawMessage) (*Tool, json.RawMessage) { return peek, args }}}
+	s := openTestSession(t, a, SessionOptions{})
+	wantEqual(t, applyTestTools(s), "glance memory_get")
+	wantLacks(t, s.SystemPrompt(t.Context()), "SKILL LOAD")
 }
