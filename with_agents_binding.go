@@ -118,16 +118,17 @@ func (b agentsBinding) narrow(whole Schema, withheld []string) (Schema, error) {
 	return schema, nil
 }
 
-// agentsWithRealNames adds the tools behind any aliases that the globs match. Approval and hooks see only those.
+// agentsWithRealNames adds the names that approval and hooks see, where the globs match an alias,
+// or a label such as an MCP server's own spelling.
 func agentsWithRealNames(s *Session, globs []string) []string {
 	names := slices.Clone(globs)
 	for _, tool := range s.Tools {
-		if !matchesAny(globs, tool.Name) {
-			continue
+		real := tool
+		for real.Bind != nil {
+			real, _ = real.Bind(json.RawMessage("{}"))
 		}
-		for tool.Bind != nil {
-			tool, _ = tool.Bind(json.RawMessage("{}"))
-			names = append(names, tool.Name)
+		if matchesAny(globs, tool.Name) || matchesAny(globs, real.Label) {
+			names = append(names, real.Name)
 		}
 	}
 	return names

@@ -232,3 +232,10 @@ func TestAgentsSkillsKeepABinding(t *testing.T) {
 	s := p.Write("skills/a.md", "---\ndescription: first\n---\n").Session("--agent", "x")
 	wantHas(t, invokeTool(t, s, "load_skill", `{"name": "a"}`).Text, "The tools are: study")
 }
+
+func TestAgentsApproveAToolByItsLabel(t *testing.T) {
+	t.Parallel()
+	a := agentsTestProject(t, "x", "approve: db__rows.drop").Agent("--agent", "x")
+	a.AddTool(&Tool{Name: "db__rows_drop", Label: "db__rows.drop"})
+	wantHas(t, invokeTool(t, openTestSession(t, a, SessionOptions{}), "db__rows_drop", "{}").Text, "needs approval")
+}

@@ -46,7 +46,7 @@ func (h hookCommand) skipsTurn(t *Turn) bool {
 }
 
 func (h hookCommand) skipsCall(call *Call) bool {
-	return len(h.Tools) > 0 && !matchesAny(h.Tools, call.Name)
+	return len(h.Tools) > 0 && !matchesAny(h.Tools, call.Name) && !matchesAny(h.Tools, call.Tool.Label) // as an MCP server spells it
 }
 
 // watch runs the command where nothing is left to block, even if the session is closing.

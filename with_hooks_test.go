@@ -119,3 +119,12 @@ func TestHookConfigErrors(t *testing.T) {
 	wantHas(t, p.Warnings(), `no tool matches "rum"`, `nearest is "run"`)
 	wantLacks(t, p.Warnings(), "memory_")
 }
+
+func TestHookGuardsAToolByItsLabel(t *testing.T) {
+	t.Parallel()
+	guard := hookTestPrints("before_tool", `{"block": "not that"}`)
+	guard["tools"] = []string{"db__rows.drop"}
+	s := hookTestProject(t, guard).Session()
+	s.AddTool(&Tool{Name: "db__rows_drop", Label: "db__rows.drop"})
+	wantEqual(t, invokeTool(t, s, "db__rows_drop", "{}").Text, "blocked: not that")
+}
