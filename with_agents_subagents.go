@@ -218,8 +218,12 @@ func subagentRunTool(ctx context.Context, call *Call) (Result, error) {
 	if started.Add(count) > int64(most) {
 		return Result{}, fmt.Errorf("none was started: a turn may have %d subagents (agents.max_per_turn), and has had %d", most, started.Add(-count))
 	}
-	if args.Background {
-		subagentStartAll(ctx, s, call.ID, args.Tasks, &stateOf[subagentState](&s.State).background)
+	s.mu.Lock()
+	turn := s.current
+	s.mu.Unlock()
+	// They last as long as the turn, and not the script that may have made this call. With no turn, nothing would wait for them.
+	if args.Background && turn != nil {
+		subagentStartAll(turn.ctx, s, call.ID, args.Tasks, &stateOf[subagentState](&s.State).background)
 		return Result{Text: "Started. Their answers will come as messages."}, nil
 	}
 	result := Result{Failed: true}

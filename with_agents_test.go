@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -238,4 +239,21 @@ func TestAgentsApproveAToolByItsLabel(t *testing.T) {
 	a := agentsTestProject(t, "x", "approve: db__rows.drop").Agent("--agent", "x")
 	a.AddTool(&Tool{Name: "db__rows_drop", Label: "db__rows.drop"})
 	wantHas(t, invokeTool(t, openTestSession(t, a, SessionOptions{}), "db__rows_drop", "{}").Text, "needs approval")
+}
+
+func TestSubagentsInTheBackgroundOutlastTheirCaller(t *testing.T) {
+	t.Parallel()
+	const args = `{"tasks": [{"agent": "x", "task": "count"}], "background": true}`
+	p := agentsTestProject(t, "x", "subagents: x")
+	p.Model.Always(func(r fakeRequest) any {
+		return cmp.Or(map[string]string{"go": "```tool script\n{}\n```", "count": "seven"}[r.last()], r.last())
+	})
+	s := p.Session("--agent", "x")
+	s.AddTool(NewTool("script", "", func(ctx context.Context, s *Session, _ struct{}) (Result, error) {
+		ctx, end := context.WithCancel(ctx)
+		defer end()
+		return s.Invoke(ctx, &Call{ToolCall: newToolCall("", subagentTool, args)}), nil
+	}))
+	wantHas(t, mustAsk(t, s, "go"), "x answered:\nseven")
+	wantEqual(t, invokeTool(t, s, subagentTool, args).Text, "x answered:\nseven") // outside a turn, as a plan's step may be
 }
