@@ -121,7 +121,7 @@ func (f *agentFile) apply(s *Session) error {
 func (f *agentFile) setModel(s *Session) error {
 	a, name := s.Agent, cmp.Or(f.Model, f.ModelTag)
 	overruled := func(flag string) bool {
-		return s.Parent == nil && a.Config.Flags.Has(flag) && a.Config.Flags.Has("agent")
+		return s.Parent == nil && a.Config.Flags.Has(flag) && f.Name == agentsChosen(s)
 	}
 	if f.Rounds > 0 && !overruled("max-rounds") {
 		s.MaxRounds = f.Rounds

@@ -91,6 +91,10 @@ func TestAgentsChooseModelSkillsAndRounds(t *testing.T) {
 	wantHas(t, invokeTool(t, s, "load_skill", `{"name": "b"}`).Text, "no skill")
 	s = p.Session("--agent", "x", "--model", "large", "--max-rounds", "2")
 	wantEqual(t, fmt.Sprint(s.Model.Model, s.MaxRounds), "large2")
+	mustAsk(t, s, "hello")
+	must(t, s.Close())
+	s = openTestSession(t, p.Agent("--model", "local", "--max-rounds", "3"), SessionOptions{ID: s.ID})
+	wantEqual(t, fmt.Sprint(s.Model.Model, s.MaxRounds, len(s.Tools)), "local3 1")
 }
 
 func TestAgentsBindingHoldsItsPins(t *testing.T) {
