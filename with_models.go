@@ -190,6 +190,7 @@ func (set *modelsSet) slash(_ context.Context, c *Console, name string) error {
 		}
 		s.Between(func() error {
 			s.Model, *stateOf[modelsDetour](&s.State) = model, modelsDetour{}
+			set.agent.Model = model // for a session that the user changes to
 			return nil
 		})
 	}

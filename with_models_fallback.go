@@ -57,14 +57,14 @@ func (set *modelsSet) fallBack(_ context.Context, s *Session, failure *Failure) 
 	}
 	next, err := set.agent.ModelNamed(name)
 	if err != nil {
-		s.Notice("The fallback cannot be used: %v", err)
+		s.Root().Notice("The fallback cannot be used: %v", err)
 		return
 	}
 	if detour.tried == nil {
 		detour.tried = []*Model{s.Model}
 	}
 	if !slices.Contains(detour.tried, next) {
-		s.Notice("%v\nGoing on with %s for this turn.", failure.Err, name)
+		s.Root().Notice("%v\nGoing on with %s for this turn.", failure.Err, name) // nobody reads a subagent's notices
 		s.Model, detour.tried = next, append(detour.tried, next)
 		failure.Retry, failure.Wait = true, 0
 	}

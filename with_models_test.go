@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -141,4 +142,23 @@ func TestModelsDoctorListsEveryAddress(t *testing.T) {
 	a := p.Agent()
 	a.Config.Env["GROQ_API_KEY"] = "key"
 	wantHas(t, modelsDoctor(t.Context(), a), "["+gateway.URL+"]", "[https://api.groq.com/openai/v1]")
+}
+
+func TestModelsSwitchHoldsForLaterSessions(t *testing.T) {
+	t.Parallel()
+	p, _ := modelsProject(t)
+	s := p.Session()
+	must(t, stateOf[modelsSet](&s.Agent.State).slash(t.Context(), &Console{s, io.Discard}, "gateway"))
+	wantEqual(t, openTestSession(t, s.Agent, SessionOptions{}).Model.Model, "large")
+}
+
+func TestModelsFallbackOfASubagentIsTold(t *testing.T) {
+	t.Parallel()
+	p, gateway := modelsProject(t)
+	p.Model.Add(fakeRaw{Status: 401})
+	gateway.Add("done")
+	a, channel := p.Agent(), new(fakeChannel)
+	parent := openTestSession(t, a, SessionOptions{Route: Route{Channel: channel}})
+	mustAsk(t, openTestSession(t, a, SessionOptions{Parent: parent}), "one")
+	wantHas(t, channel.Seen(EventNotice), "Going on with gateway")
 }
