@@ -97,10 +97,10 @@ func applyNote(s *Session, configured []*applyShape) error {
 	return s.History.Note(applyEntry, names)
 }
 
-// applyResumed returns the skills that a session had, if the user has asked for that session.
+// applyResumed returns the skills that a session had, if the user has opened it at the terminal.
 // A server's sessions get only what the server is started with.
 func applyResumed(s *Session) (shapes []*applyShape) {
-	if flags := s.Agent.Config.Flags; !flags.Has("resume") && !flags.Has("session") {
+	if terminal := s.Agent.Channels["terminal"]; terminal == nil || s.Route.Channel != terminal {
 		return nil
 	}
 	for _, name := range applyNoted(s) {

@@ -81,6 +81,11 @@ func TestApplySlashAndResume(t *testing.T) {
 	wantEqual(t, p.Model.Last().system(), requests[3].system())
 	served := openTestSession(t, p.Agent(), SessionOptions{ID: "s"})
 	wantLacks(t, served.SystemPrompt(t.Context()), "Body of writer")
+	must(t, served.Close())
+
+	a, terminal := p.Agent(), new(fakeChannel) // a REPL that changes to the session
+	a.Channels["terminal"] = terminal
+	wantHas(t, openTestSession(t, a, SessionOptions{ID: "s", Route: Route{Channel: terminal}}).SystemPrompt(t.Context()), "Body of writer")
 }
 
 func TestApplyRefusesMistakes(t *testing.T) {
