@@ -64,7 +64,10 @@ func askApprovalTool(ctx context.Context, s *Session, args struct {
 		return Result{Text: "approved"}, nil
 	}
 	result := s.Invoke(ctx, call)
-	return Result{Text: "approved. Result of " + args.Tool + ":\n" + result.Text, Failed: result.Failed, Images: result.Images, Pin: result.Pin, Stop: result.Stop}, nil
+	if !result.Stop { // else it is the turn's answer
+		result.Text = "approved. Result of " + args.Tool + ":\n" + result.Text
+	}
+	return Result{Text: result.Text, Failed: result.Failed, Images: result.Images, Pin: result.Pin, Stop: result.Stop}, nil
 }
 
 func askDestinations(a *Agent) (named map[string]string) {

@@ -78,3 +78,11 @@ func TestAskNumbersAreNotNumbered(t *testing.T) {
 	wantEqual(t, got.Text, `{"n":1}`)
 	wantHas(t, channel.Seen(EventQuestion), `How many? (2 / 1 / 5)"}`)
 }
+
+func TestAskApprovedCallEndsTheTurn(t *testing.T) {
+	t.Parallel()
+	s, _ := askTestSession(t, Answer{Option: OptionApprove})
+	s.AddHooks(StopAfter("memory_list"))
+	result := invokeTool(t, s, "request_approval", `{"action": "Look", "tool_name": "memory_list"}`)
+	wantEqual(t, result.Stop && result.Text == "memory is empty", true)
+}

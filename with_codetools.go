@@ -27,7 +27,9 @@ func init() {
 	register(Addon{Name: "codetools", Config: map[string]any{"codetools": codetoolsConfig{}}, Setup: func(a *Agent) error {
 		config := codetoolsConfig{MaxCalls: 1000}
 		if a.Config.Section("codetools", &config); config.MaxCalls > 0 {
-			a.AddHooks(Hooks{BeforeJob: config.equip})
+			run := *a.Builtins["run"]
+			run.Run, a.Builtins["run"] = config.run, &run
+			a.AddTool(&run)
 			after := slices.IndexFunc(a.Prompt, func(s Section) bool { return s.Name == "actions" })
 			a.Prompt = slices.Insert(a.Prompt, after+1, Section{"codetools", codetoolsSection})
 		}
@@ -45,8 +47,11 @@ func codetoolsSection(s *Session) string {
 
 // A codetoolsScript is a running script. It travels in the context, where a script that it starts finds it.
 type codetoolsScript struct {
-	depth int
-	calls *atomic.Int64 // shared with the scripts below it
+	codetoolsConfig
+	session *Session
+	depth   int
+	calls   *atomic.Int64 // shared with the scripts below it
+	last    Result        // of its latest call
 }
 
 type codetoolsScriptKey struct{}
@@ -54,45 +59,48 @@ type codetoolsScriptKey struct{}
 type codetoolsAnswer struct {
 	Text   string `json:"text"`
 	Failed bool   `json:"failed"`
+	Stop   bool   `json:"stop"`
 }
 
-func (c codetoolsConfig) equip(s *Session, job *Job) {
-	if job.Command != nil || job.Trusted || job.Call != nil {
-		return
+// run is the core's run tool with a prelude and a call pipe. A call that ends the turn ends the script too.
+func (c codetoolsConfig) run(ctx context.Context, call *Call) (Result, error) {
+	var args struct{ Code string }
+	json.Unmarshal(call.Args, &args) // they were checked against the schema
+	script := &codetoolsScript{codetoolsConfig: c, session: call.Session, depth: 1, calls: new(atomic.Int64)}
+	if outer, nested := ctx.Value(codetoolsScriptKey{}).(*codetoolsScript); nested {
+		script.depth, script.calls = outer.depth+1, outer.calls
 	}
-	calls := new(atomic.Int64)
-	job.Prelude = codetoolsPrelude
-	job.Call = func(ctx context.Context, line json.RawMessage) any {
-		var request struct {
-			Name string
-			Args json.RawMessage
-		}
-		if err := json.Unmarshal(line, &request); err != nil {
-			return codetoolsAnswer{"the arguments are not JSON: " + err.Error(), true}
-		} else if request.Name == "" {
-			return codetoolsCatalogue(s)
-		}
-		script, nested := ctx.Value(codetoolsScriptKey{}).(codetoolsScript)
-		if script.depth++; !nested {
-			script.calls = calls
-		}
-		if err := c.admit(script); err != nil {
-			return codetoolsAnswer{err.Error(), true}
-		}
-		ctx = context.WithValue(ctx, codetoolsScriptKey{}, script)
-		result := s.Invoke(ctx, &Call{ToolCall: newToolCall("", request.Name, string(request.Args))})
-		return codetoolsAnswer{result.Text, result.Failed}
+	ctx = context.WithValue(ctx, codetoolsScriptKey{}, script)
+	result, err := call.Session.RunJob(ctx, Job{Code: args.Code, Prelude: codetoolsPrelude, Call: script.answer})
+	if script.last.Stop {
+		result.Text, result.Stop = script.last.Text, true
 	}
+	return result, err
 }
 
-func (c codetoolsConfig) admit(script codetoolsScript) error {
-	if script.depth >= codetoolsMaxDepth {
-		return fmt.Errorf("scripts are nested %d deep, so this one cannot call tools", script.depth)
+// answer serves one line from the script's pipe.
+func (script *codetoolsScript) answer(ctx context.Context, line json.RawMessage) any {
+	var request struct {
+		Name string
+		Args json.RawMessage
 	}
-	if script.calls.Add(1) > c.MaxCalls {
-		return fmt.Errorf("one run may make %d calls (codetools.max_calls)", c.MaxCalls)
+	refuse := func(format string, args ...any) any {
+		return codetoolsAnswer{Text: fmt.Sprintf(format, args...), Failed: true}
 	}
-	return nil
+	switch err := json.Unmarshal(line, &request); {
+	case err != nil:
+		return refuse("the arguments are not JSON: %v", err)
+	case request.Name == "":
+		return codetoolsCatalogue(script.session)
+	case script.last.Stop: // it has caught the exit, or has other threads
+		return codetoolsAnswer{Stop: true}
+	case script.depth >= codetoolsMaxDepth:
+		return refuse("scripts are nested %d deep, so this one cannot call tools", script.depth)
+	case script.calls.Add(1) > script.MaxCalls:
+		return refuse("one run may make %d calls (codetools.max_calls)", script.MaxCalls)
+	}
+	script.last = script.session.Invoke(ctx, &Call{ToolCall: newToolCall("", request.Name, string(request.Args))})
+	return codetoolsAnswer{script.last.Text, script.last.Failed, script.last.Stop}
 }
 
 // codetoolsCatalogue tells Python each tool's help, and which arguments may be given by position.

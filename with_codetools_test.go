@@ -83,3 +83,13 @@ func TestCodetoolsManual(t *testing.T) {
 	example, _, _ = strings.Cut(example, "```")
 	wantEqual(t, codetoolsRun(t, codetoolsSession(t, newProject(t)), example), "4")
 }
+
+func TestCodetoolsCallEndsTheTurn(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "```run\nimport tools\ntry:\n  tools.run('import tools; tools.say_back(\"done\")')\n  open('late', 'w').write('x')\n"+
+		"finally:\n  tools.memory_set('late', 'x')\n```")
+	s := codetoolsSession(t, p)
+	s.AddHooks(StopAfter("say-back"))
+	wantEqual(t, mustAsk(t, s, "go"), "done")
+	wantEqual(t, p.Read("workspace/late")+p.Read("workspace/_memory.json"), "")
+}

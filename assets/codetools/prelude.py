@@ -54,6 +54,8 @@ class Tool:
         args.update(zip(names, values))
         args = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in args.items()}
         answer = ask({"name": self.__name__, "args": args})
+        if answer["stop"]:
+            sys.exit(0)
         if answer["failed"]:
             raise ToolError(answer["text"])
         return str(answer["text"])
