@@ -58,6 +58,7 @@ func agentsSetup(a *Agent) error {
 			return err
 		}
 	}
+	a.Prompt.Set("subagents", subagentSection)
 	a.AddHooks(Hooks{TurnStart: agentsTurnStart, Answer: subagentAwait, SessionStart: func(_ context.Context, s *Session) error {
 		if s.Parent != nil { // a subagent is shaped by whoever starts it
 			return nil

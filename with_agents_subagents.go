@@ -48,6 +48,7 @@ func (r Receipt) String() string {
 
 // A subagentState belongs to a parent.
 type subagentState struct {
+	catalogue  string
 	once       sync.Once
 	slots      chan struct{}  // each parent has its own, so that one which waits for its children cannot starve them
 	started    atomic.Int64   // in a root: by the models of the whole tree, since its last message
@@ -183,7 +184,7 @@ func subagentCheckDepth(s *Session) error {
 // subagentOffer gives a session the tool and the catalogue for these subagents, in place of any that it had.
 func subagentOffer(s *Session, files []*agentFile) {
 	s.Tools = slices.DeleteFunc(s.Tools, func(t *Tool) bool { return t.Name == subagentTool })
-	if s.Prompt.Remove("subagents"); files == nil || subagentCheckDepth(s) != nil {
+	if files == nil || subagentCheckDepth(s) != nil {
 		return
 	}
 	var names []any
@@ -195,12 +196,14 @@ func subagentOffer(s *Session, files []*agentFile) {
 	schema := schemaOf(reflect.TypeFor[subagentArgs](), true)
 	schema.property("tasks").child("items").property("agent")["enum"] = names
 	s.AddTool(&Tool{Name: subagentTool, Description: "Hand tasks to subagents, which work side by side.", Schema: schema, Run: subagentRunTool})
-	s.Prompt.Set("subagents", func(s *Session) string {
-		if s.Tool(subagentTool) == nil { // a skill has taken it away
-			return ""
-		}
-		return catalogue
-	})
+	stateOf[subagentState](&s.State).catalogue = catalogue
+}
+
+func subagentSection(s *Session) string {
+	if s.Tool(subagentTool) == nil {
+		return ""
+	}
+	return stateOf[subagentState](&s.State).catalogue
 }
 
 type subagentArgs struct {

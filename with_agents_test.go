@@ -261,3 +261,11 @@ func TestSubagentsInTheBackgroundOutlastTheirCaller(t *testing.T) {
 	wantHas(t, mustAsk(t, s, "go"), "x answered:\nseven")
 	wantEqual(t, invokeTool(t, s, subagentTool, args).Text, "x answered:\nseven") // outside a turn, as a plan's step may be
 }
+
+func TestSubagentCatalogueCanBeRemovedBeforehand(t *testing.T) {
+	t.Parallel()
+	a := agentsTestProject(t, "x", "subagents: x").Agent("--agent", "x")
+	wantHas(t, openTestSession(t, a, SessionOptions{}).SystemPrompt(t.Context()), "Subagents, for")
+	a.Prompt.Remove("subagents")
+	wantLacks(t, openTestSession(t, a, SessionOptions{}).SystemPrompt(t.Context()), "Subagents, for")
+}

@@ -54,6 +54,7 @@ func hookSetup(a *Agent) error {
 	if err := cmp.Or(err, hookCheckGlobs("stop_after", stopAfter)); err != nil {
 		return UsageError{fmt.Errorf("%s: %w", a.Config.File, err)}
 	}
+	a.Prompt.Set("session_start", func(s *Session) string { return stateOf[hookPrompt](&s.State).text })
 	globs := slices.Clone(stopAfter)
 	for _, command := range commands {
 		a.AddHooks(command.hooks())

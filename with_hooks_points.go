@@ -59,14 +59,12 @@ func (h hookCommand) watch(s *Session, fields hookFields) {
 func (h hookCommand) sessionStart(ctx context.Context, s *Session) error {
 	var prompt string
 	err := h.run(ctx, s, hookFields{"resumed": s.History.Head() != 0, "prompt": &prompt})
-	if prompt != "" {
-		all := stateOf[hookPrompt](&s.State)
-		all.text = joinParagraphs(all.text, prompt)
-		s.Prompt.SetText("hooks", all.text)
-	}
+	all := stateOf[hookPrompt](&s.State)
+	all.text = joinParagraphs(all.text, prompt)
 	return err
 }
 
+// A hookPrompt is what a session's hooks have added to its system prompt.
 type hookPrompt struct{ text string }
 
 func (h hookCommand) turnStart(ctx context.Context, t *Turn) error {

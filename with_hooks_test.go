@@ -128,3 +128,10 @@ func TestHookGuardsAToolByItsLabel(t *testing.T) {
 	s.AddTool(&Tool{Name: "db__rows_drop", Label: "db__rows.drop"})
 	wantEqual(t, invokeTool(t, s, "db__rows_drop", "{}").Text, "blocked: not that")
 }
+
+func TestHookPromptCanBeRemovedBeforehand(t *testing.T) {
+	t.Parallel()
+	a := hookTestProject(t, hookTestPrints("session_start", `{"prompt": "It is raining."}`)).Agent()
+	a.Prompt.Remove("session_start")
+	wantLacks(t, openTestSession(t, a, SessionOptions{}).SystemPrompt(t.Context()), "raining")
+}

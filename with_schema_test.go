@@ -113,3 +113,10 @@ func TestSchemaRefusesWhatItCannotCheck(t *testing.T) {
 		wantHas(t, err, want)
 	}
 }
+
+func TestSchemaLeavesASectionOfThatName(t *testing.T) {
+	t.Parallel()
+	a := newProject(t).Write("s.json", `{"type": "string"}`).Agent("--schema", "s.json")
+	a.Prompt.SetText("schema", "The tables are a and b.")
+	wantHas(t, openTestSession(t, a, SessionOptions{}).SystemPrompt(t.Context()), "The tables are", `{"type":"string"}`)
+}
