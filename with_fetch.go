@@ -26,6 +26,7 @@ type fetchConfig struct {
 	OnlyHosts      []string                     `json:"only_hosts"`
 	Headers        map[string]map[string]string `json:"headers"` // by origin
 	Proxy          string                       `json:"proxy"`
+	TrustProxy     bool                         `json:"trust_proxy"`
 	CAFile         string                       `json:"ca_file"`
 	TimeoutSeconds float64                      `json:"timeout_seconds" min:"0.001"`
 }

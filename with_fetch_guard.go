@@ -113,8 +113,9 @@ func (g *fetchGuard) checkProxied(ctx context.Context, host string) error {
 		addresses = append(addresses, literal)
 	} else if fetchLocalName().MatchString(host) {
 		return fetchPrivateRefusal(host)
-	} else {
-		addresses, _ = g.lookup(ctx, "ip", host) // behind a proxy, public names often do not resolve
+	} else if addresses, _ = g.lookup(ctx, "ip", host); len(addresses) == 0 && g.OnlyHosts == nil && !g.TrustProxy {
+		return &fetchRefusal{host + " does not resolve here, so it cannot be told from a private address",
+			`If only your proxy can resolve it, list it in fetch.only_hosts, or leave all such names to the proxy with "fetch": {"trust_proxy": true}.`}
 	}
 	if slices.ContainsFunc(addresses, fetchPrivate) {
 		return fetchPrivateRefusal(host)

@@ -38,14 +38,15 @@ func TestFetchRoute(t *testing.T) {
 		config           fetchConfig
 		allowed, refused string
 	}{
-		{proxied, "http://wiki:8080 http://WIKI.:8080 http://[fd00::1] https://unresolved.test http://8.8.8.8",
-			"http://wiki http://10.0.0.1 http://127.1 http://0x7f.0x1 http://2130706433 http://[::1] http://a.localhost. http://inner.test http://①.① file:///a http:///a"},
+		{proxied, "http://wiki:8080 http://WIKI.:8080 http://[fd00::1] https://outer.test http://8.8.8.8",
+			"https://unresolved.test http://wiki http://10.0.0.1 http://127.1 http://0x7f.0x1 http://2130706433 http://[::1] http://a.localhost. http://inner.test http://①.① file:///a http:///a"},
+		{fetchConfig{Proxy: proxied.Proxy, TrustProxy: true}, "https://unresolved.test", "http://inner.test http://wiki"},
 		{restricted, "https://a.docs.test http://wiki:1", "https://docs.test https://xdocs.test https://a.docs.test.x.test https://a.docs.test@x.test http://inner.test"},
 	} {
 		guard, err := fetchNewGuard(c.config)
 		must(t, err)
 		guard.lookup = func(_ context.Context, _, host string) ([]netip.Addr, error) {
-			return map[string][]netip.Addr{"inner.test": {netip.MustParseAddr("10.0.0.1")}}[host], nil
+			return map[string][]netip.Addr{"inner.test": {netip.MustParseAddr("10.0.0.1")}, "outer.test": {netip.MustParseAddr("8.8.8.8")}}[host], nil
 		}
 		for i, address := range strings.Fields(c.allowed + " " + c.refused) {
 			request, err := http.NewRequest("GET", address, nil)
