@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,7 +118,7 @@ func (m *mcpServer) configure() error {
 	case address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
 		return errors.New(`"url" should look like http://localhost:3000/mcp`)
 	}
-	if m.CAFile != "" {
+	if m.CAFile = cmp.Or(m.CAFile, m.agent.Config.LLM.CAFile); m.CAFile != "" {
 		m.CAFile = m.agent.Config.Path(m.CAFile)
 	}
 	transport, err := NewTransport(ModelConfig{CAFile: m.CAFile})

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -423,4 +424,14 @@ func TestMCPManualExample(t *testing.T) {
 	s, err := newProject(t).Write("config.json", example).Agent().Open(context.Background(), SessionOptions{})
 	must(t, err)
 	wantEqual(t, mcpToolNames(s), "wiki__search")
+}
+
+func TestMCPTrustsTheModelsCA(t *testing.T) {
+	t.Parallel()
+	site := httptest.NewTLSServer(http.NotFoundHandler())
+	defer site.Close()
+	p := newProject(t).Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw})))
+	p.Write("config.json", `{"llm": {"ca_file": "ca.pem"}, "mcpServers": {"s": {"url": "`+site.URL+`"}}}`)
+	_, notices := mcpOpen(t, p.Agent())
+	wantHas(t, notices, "HTTP 404")
 }

@@ -41,7 +41,11 @@ func (f *toolfile) prepareRequest(a *Agent) (toolfileRun, error) {
 	} else if f.HTTP.JSON != nil && f.HTTP.Form != nil {
 		return nil, errors.New(`"form" and "json" are both bodies; keep one`)
 	}
-	transport := sync.OnceValues(func() (*http.Transport, error) { return NewTransport(ModelConfig{CAFile: a.Config.LLM.CAFile}) })
+	authorities := a.Config.LLM.CAFile
+	if authorities != "" {
+		authorities = a.Config.Path(authorities)
+	}
+	transport := sync.OnceValues(func() (*http.Transport, error) { return NewTransport(ModelConfig{CAFile: authorities}) })
 	return func(ctx context.Context, call *Call) (result Result, err error) {
 		client := &http.Client{CheckRedirect: sameOriginOnly, Timeout: seconds(cmp.Or(f.TimeoutSeconds, 30))}
 		if client.Transport, err = transport(); err != nil {

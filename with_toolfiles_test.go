@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -232,4 +233,13 @@ func TestToolfilesRequest(t *testing.T) {
 	} {
 		wantHas(t, invokeTool(t, s, c[0], c[1]).Text, c[2])
 	}
+}
+
+func TestToolfilesTrustTheModelsCA(t *testing.T) {
+	t.Parallel()
+	site := httptest.NewTLSServer(http.NotFoundHandler())
+	defer site.Close()
+	p := newProject(t).Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw})))
+	p.Write("config.json", `{"llm": {"ca_file": "ca.pem"}}`).Write("tools/get.json", `{"description": "Get.", "http": {"url": "`+site.URL+`"}}`)
+	wantHas(t, invokeTool(t, p.Session(), "get", "{}").Text, "HTTP 404")
 }
