@@ -73,6 +73,7 @@ func schemaReadFile(a *Agent, path string) (*schemaTask, error) {
 
 func (task *schemaTask) start(_ context.Context, s *Session) error {
 	if s.Parent == nil { // a subagent answers its parent, in prose
+		// Its name is the flag's, so that it replaces no section that the operator has called "schema".
 		s.Prompt.SetText("--schema", "Your final answer must be only JSON that is valid against this JSON Schema:\n"+string(task.text))
 		s.Hooks = slices.Insert(s.Hooks, 0, Hooks{ModelError: schemaLoosen}) // before any that would give the model up
 		s.AddHooks(Hooks{Answer: task.review, BeforeModel: task.constrain, TurnEnd: func(*Turn) { stateOf[schemaProgress](&s.State).repairs = 0 }})
