@@ -154,7 +154,6 @@ func cronCommand(ctx context.Context, in *Invocation) error {
 	var names []string
 	for _, s := range schedules {
 		if names = append(names, s.Name); slices.Equal(in.Args, []string{"run", s.Name}) {
-			d.chooseFallback() // for notify. If that channel is not here, delivering says so
 			return (&cronJob{cronSchedule: s, daemon: d, trial: true}).try(ctx)
 		}
 	}

@@ -124,6 +124,7 @@ func (j *cronJob) newSessionID() string { return NewSessionID() + "+" + j.Name }
 
 // try runs the schedule in this process, and leaves its times alone.
 func (j *cronJob) try(ctx context.Context) error {
+	j.daemon.chooseFallback() // if that channel is not here, delivering says so
 	err := j.locked(func() error { return cmp.Or(j.run(ctx, j.newSessionID()), ctx.Err()) })
 	if errors.Is(err, errLocked) {
 		return fmt.Errorf("schedule %s is running now; try again when it has ended", j.Name)

@@ -67,7 +67,8 @@ func TestCronBadConfig(t *testing.T) {
 
 // cronTestJob is an hourly schedule that delivers to a fake channel. Tick looks at it at a time of 2027-01-01.
 func cronTestJob(t *testing.T, p *project, more string) (job *cronJob, channel *fakeChannel, tick func(string)) {
-	a := p.Write("config.json", `{"schedules": [{"name": "n", "cron": "@hourly", "timezone": "UTC", "task": "do it", "to": "fake"`+more+`}]}`).Agent()
+	a := p.Write("config.json", `{"schedules": [{"name": "n", "cron": "@hourly", "timezone": "UTC", "task": "do it", "to": "fake"`+more+`}],
+		"channels": {"default": "fake:room"}}`).Agent()
 	channel = new(fakeChannel)
 	a.Channels["fake"] = channel
 	schedules, _ := cronSchedules(a.Config)
@@ -191,4 +192,11 @@ func TestCronFailsIfAChatIsNotReached(t *testing.T) {
 	job, _, _ := cronTestJob(t, newProject(t, "done"), "")
 	job.daemon.Channels["fake"] = new(cronDeafChannel)
 	wantHas(t, job.try(t.Context()), "not delivered to fake", "closed pipe")
+}
+
+func TestCronTrialHasTheDefaultChannel(t *testing.T) {
+	t.Parallel()
+	job, channel, _ := cronTestJob(t, newProject(t, "done"), "")
+	must(t, job.try(t.Context()))
+	wantEqual(t, job.daemon.Fallback, Route{channel, "room"})
 }
