@@ -34,13 +34,7 @@ type bridgeChannel struct {
 	pool       *servePool // nil unless the agent is served; then the channel can only send
 	outbox     bridgeOutbox
 	sending    sync.Mutex // held while the program runs only to send
-	questions  sync.Map   // each open *bridgeQuestion, by its id
-}
-
-type bridgeQuestion struct {
-	Question
-	to      string
-	answers chan Answer
+	questions  serveQuestions
 }
 
 // A bridgeRequest is a line from the program.
@@ -161,15 +155,10 @@ func (b *bridgeChannel) Ask(ctx context.Context, to string, question Question) (
 	if b.pool == nil {
 		return answer, ErrNobody
 	}
-	open := &bridgeQuestion{question, to, make(chan Answer, 1)}
-	b.questions.Store(question.ID, open)
-	defer b.questions.Delete(question.ID)
+	b.questions.open(to, question)
+	defer b.questions.close(question.ID)
 	b.announce(to, question.Session, EventQuestion, EventData{Message: question.Text(), Requests: []Question{question}})
-	select {
-	case answer = <-open.answers:
-	case <-ctx.Done():
-		answer.ID, err = question.ID, ctx.Err()
-	}
+	answer, err = b.questions.wait(ctx, question.ID)
 	b.announce(to, question.Session, EventAnswered, EventData{Answer: &answer})
 	return answer, err
 }
@@ -191,29 +180,15 @@ func (b *bridgeChannel) perform(r bridgeRequest) (err error) {
 	case "steer":
 		_, err = b.pool.Send(options, Input{Text: r.Text, Priority: PrioritySteer})
 	case "answer":
-		err = b.answer(r)
+		if err = b.questions.answer(r.To, r.Answer); err == errServeNotOpen {
+			err = errors.New(b.agent.T("This question is no longer open."))
+		}
 	case "cancel":
 		b.pool.Cancel(options.ID)
 	case "clear":
 		err = b.pool.Clear(options)
 	}
 	return err
-}
-
-// answer takes an answer only from the conversation that was asked. The program alone knows which is its default one.
-func (b *bridgeChannel) answer(r bridgeRequest) error {
-	found, _ := b.questions.Load(r.ID)
-	open, _ := found.(*bridgeQuestion)
-	closed := errors.New(b.agent.T("This question is no longer open."))
-	if open == nil || open.to != "" && open.to != r.To {
-		return closed
-	} else if err := serveCheckAnswer(open.Question, r.Answer); err != nil {
-		return err
-	} else if !b.questions.CompareAndDelete(r.ID, open) {
-		return closed
-	}
-	open.answers <- r.Answer
-	return nil
 }
 
 // session uses a digest for a conversation whose name would not do in a file's name, on every file system.

@@ -36,7 +36,7 @@ func httpStatus(err error) int {
 		return http.StatusRequestEntityTooLarge
 	case errors.Is(err, fs.ErrNotExist):
 		return http.StatusNotFound
-	case errors.Is(err, errLocked):
+	case errors.Is(err, errLocked), errors.Is(err, errServeNotOpen):
 		return http.StatusConflict
 	case errors.As(err, new(UsageError)):
 		return http.StatusBadRequest

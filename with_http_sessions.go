@@ -13,23 +13,15 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 )
 
 // httpInbox is the session that gets what is sent to the channel with no conversation named.
 const httpInbox = "http+inbox"
 
 type httpSessions struct {
-	streams httpStreams
-	waiting sync.Map // a question's id to its *httpQuestion
-	listing sync.Map // a session's id to its historyListing, which costs a read of the journal
-}
-
-type httpQuestion struct {
-	Question
-	session  string
-	answer   chan Answer
-	answered atomic.Bool
+	streams   httpStreams
+	questions serveQuestions
+	listing   sync.Map // a session's id to its historyListing, which costs a read of the journal
 }
 
 func (h *httpServer) addSessionRoutes() {
@@ -73,14 +65,12 @@ func (h *httpServer) options(id string) SessionOptions {
 // Show records a session's own events. Of what other sessions send there, it takes the notifications.
 func (h *httpServer) Show(to string, event Event) {
 	if to == event.Meta.Session && to != "" {
-		stream := h.streams.find(to)
-		if stream == nil {
-			return
-		}
 		for _, question := range event.Data.Requests { // first, since the answer may come before Ask is called
-			h.waiting.Store(question.ID, &httpQuestion{Question: question, session: to, answer: make(chan Answer, 1)})
+			h.questions.open(to, question)
 		}
-		stream.record(event)
+		if stream := h.streams.find(to); stream != nil {
+			stream.record(event)
+		}
 	} else if event.Type == EventNotice || event.Type == EventNotification {
 		err := h.Pool.Use(h.options(cmp.Or(to, httpInbox)), func(s *Session) error {
 			s.Emit(event.Type, event.Data)
@@ -94,42 +84,17 @@ func (h *httpServer) Show(to string, event Event) {
 
 // Ask waits for a POST with the answer. Another session's question is first shown in the one that to names.
 func (h *httpServer) Ask(ctx context.Context, to string, question Question) (answer Answer, err error) {
-	defer h.waiting.Delete(question.ID)
-	wait := func() {
-		waiting, _ := h.waiting.Load(question.ID)
-		select {
-		case answer = <-waiting.(*httpQuestion).answer:
-		case <-ctx.Done():
-		}
-	}
-	if _, shown := h.waiting.Load(question.ID); shown {
-		wait()
-		return answer, ctx.Err()
+	defer h.questions.close(question.ID)
+	if h.questions.find(question.ID) != nil {
+		return h.questions.wait(ctx, question.ID)
 	}
 	err = h.Pool.Use(h.options(cmp.Or(to, httpInbox)), func(s *Session) error {
 		s.Emit(EventQuestion, EventData{Requests: []Question{question}})
-		wait()
+		answer, err = h.questions.wait(ctx, question.ID)
 		s.Emit(EventAnswered, EventData{Answer: &Answer{question.ID, answer.Option, h.Secrets.Redact(answer.Text)}})
-		return ctx.Err()
+		return err
 	})
 	return answer, err
-}
-
-func (h *httpServer) answer(session string, answer Answer) error {
-	value, _ := h.waiting.Load(answer.ID)
-	question, _ := value.(*httpQuestion)
-	closed := httpErrorf(http.StatusConflict, "this session has no open question %q", oneLine(answer.ID, 40))
-	if question == nil || question.session != session {
-		return closed
-	}
-	if err := serveCheckAnswer(question.Question, answer); err != nil {
-		return err
-	}
-	if !question.answered.CompareAndSwap(false, true) {
-		return closed
-	}
-	question.answer <- answer
-	return nil
 }
 
 func (h *httpServer) post(w http.ResponseWriter, r *http.Request) error {
@@ -159,7 +124,7 @@ func (h *httpServer) post(w http.ResponseWriter, r *http.Request) error {
 		input.Priority = PrioritySteer
 	}
 	for _, answer := range body.InputResponses {
-		if err := h.answer(id, answer); err != nil {
+		if err := h.questions.answer(id, answer); err != nil {
 			return err
 		}
 	}
@@ -207,10 +172,7 @@ func (h *httpServer) list(w http.ResponseWriter, r *http.Request) error {
 	if err = cmp.Or(badLimit, err); err != nil {
 		return err
 	}
-	rows, asking := []row{}, map[string]bool{}
-	for _, question := range h.waiting.Range {
-		asking[question.(*httpQuestion).session] = true
-	}
+	rows, asking := []row{}, h.questions.conversations()
 	for _, info := range all[:min(limit, len(all))] {
 		value, _ := h.listing.Load(info.ID)
 		listing, _ := value.(historyListing)

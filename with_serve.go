@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 )
 
@@ -140,15 +139,6 @@ func (d *Daemon) Run(ctx context.Context) error {
 	tasks.Wait()
 	if cause := context.Cause(d.Stopping); cause != errServeStopping {
 		return cause
-	}
-	return nil
-}
-
-// serveCheckAnswer keeps a client's slip from deciding a question: anything but "approve" would count as a no.
-func serveCheckAnswer(question Question, answer Answer) error {
-	offered := slices.ContainsFunc(question.Options, func(o Option) bool { return o.ID == answer.Option })
-	if !offered && (answer.Option != "" || answer.Text == "" && question.Options != nil) {
-		return UsageError{fmt.Errorf("optionId must be one of %s", encodeJSON(question.Options))}
 	}
 	return nil
 }
