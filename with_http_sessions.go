@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync"
 )
@@ -139,13 +138,11 @@ func (h *httpServer) post(w http.ResponseWriter, r *http.Request) error {
 	return httpReply(w, status, reply)
 }
 
-// httpImage goes by the bytes, and not by what the client calls them.
 func httpImage(data []byte) (Image, error) {
-	kind := http.DetectContentType(data)
-	if !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind) {
-		return Image{}, UsageError{errors.New("a picture must be PNG, JPEG, GIF or WebP")}
+	if image, known := NewImage(data); known {
+		return image, nil
 	}
-	return Image{MediaType: kind, Data: data}, nil
+	return Image{}, UsageError{errors.New("a picture must be PNG, JPEG, GIF or WebP")}
 }
 
 func httpNumber(r *http.Request, name string, fallback int) (int, error) {
