@@ -101,11 +101,13 @@ func (s *Session) checkEmpty(reply *Reply) error {
 	switch {
 	case strings.TrimSpace(reply.Text) != "" || len(reply.Calls) > 0:
 		return nil
-	case reply.Reasoning == "" && (reply.Cut || s.estimate() > largeRequest && reply.Usage.Input == 0):
-		// This is how LM Studio and others report an overflow.
-		return &LLMError{Cause: CauseOverflow, Message: "the reply was empty, as when the context is full"}
 	case reply.Reasoning != "":
 		return &LLMError{Cause: CauseBusy, Message: "the model reasoned, but gave no answer"}
+	case s.estimate() > largeRequest && reply.Usage.Output == 0 && (reply.Cut || reply.Usage.Input == 0):
+		// This is how LM Studio and others report an overflow.
+		return &LLMError{Cause: CauseOverflow, Message: "the reply was empty, as when the context is full"}
+	case reply.Cut: // hidden reasoning can use up the whole allowance
+		return &LLMError{Cause: CauseRequest, Message: "the server stopped the reply before its first word: a content filter, or too low a max_tokens in llm.params"}
 	}
 	return &LLMError{Cause: CauseBusy, Message: "the model's reply was empty"}
 }
@@ -114,8 +116,14 @@ func (s *Session) checkEmpty(reply *Reply) error {
 func (t *Turn) remedy(ctx context.Context, attempt int, refusal *LLMError) (wait time.Duration, again bool) {
 	s := t.Session
 	switch {
-	case refusal.Cause == CauseOverflow && attempt <= 4:
-		return 0, s.overflowed(ctx, refusal)
+	case refusal.Cause == CauseOverflow:
+		again = attempt <= 4 && s.overflowed(ctx, refusal)
+		s.Model.learn(func(l *learned) {
+			if l.guessed && !again { // a shorter request did not cure it, so it says nothing of the window
+				l.window, l.guessed, l.scale = 0, false, 1
+			}
+		})
+		return 0, again
 	case refusal.Cause == CauseTools && s.native:
 		s.Model.learn(func(l *learned) { l.native = false })
 		s.Notice("%v\nThe server refuses native tools, so actions go inline from here on.", refusal)

@@ -118,3 +118,16 @@ func TestOllamasSilentCutIsNoticed(t *testing.T) {
 		wantEqual(t, strings.Count(channel.Seen(EventNotice), "OLLAMA_CONTEXT_LENGTH"), 1)
 	}
 }
+
+func TestAnEmptyReplyLeavesNoFalseWindow(t *testing.T) {
+	t.Parallel()
+	empty := func(finish string, tokens int) fakeRaw {
+		return fakeRaw{Body: fmt.Sprintf(`{"choices":[{"message":{},"finish_reason":%q}],"usage":{"completion_tokens":%d}}`, finish, tokens)}
+	}
+	s := newProject(t, empty("length", 100), empty("content_filter", 0)).Session()
+	for _, want := range []string{"max_tokens", "the reply was empty"} {
+		_, err := s.Ask(t.Context(), strings.Repeat("word ", 2000))
+		wantHas(t, err, want)
+		wantEqual(t, s.Model.facts().window, 0)
+	}
+}
