@@ -89,9 +89,10 @@ func (s *Session) shrink(ctx context.Context) bool {
 	if changed {
 		s.request(ctx)
 	}
-	if facts := s.Model.facts(); !changed || s.estimate() > facts.room()*3/4 {
+	if !changed || s.estimate() > s.Model.facts().room()*3/4 {
 		s.dropSummary()
-		tail := Tail{Messages: s.tail().Messages, Tokens: min(facts.tokens(0.3, math.MaxInt), before/3)}
+		tail := s.tail()
+		tail.Tokens = min(tail.Tokens, before/3)
 		changed = s.applySummary(ctx, s.startSummary(tail)) || changed
 	}
 	return changed

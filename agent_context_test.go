@@ -131,3 +131,23 @@ func TestAnEmptyReplyLeavesNoFalseWindow(t *testing.T) {
 		wantEqual(t, s.Model.facts().window, 0)
 	}
 }
+
+func TestLoadedSkillsCannotWedgeASession(t *testing.T) {
+	t.Parallel()
+	p := newProject(t).Write("config.json", `{"llm": {"context_tokens": 4096}}`)
+	p.Model.Always(func(r fakeRequest) any {
+		if name, asked := strings.CutPrefix(tailLine(r.last()), "load "); asked {
+			return "[SKILL LOAD " + name + "]"
+		}
+		return "ok"
+	})
+	names := strings.Fields("a b c d a")
+	for _, name := range names {
+		p.Write("skills/"+name+".md", testSkill("d", strings.Repeat("a step of "+name+", ", 300)))
+	}
+	s := p.Session()
+	for _, name := range names {
+		mustAsk(t, s, "load "+name)
+		wantHas(t, p.Model.Last().Raw, "a step of "+name)
+	}
+}

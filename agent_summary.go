@@ -14,9 +14,9 @@ const summaryTask = "Summarise the conversation above in under 200 words: goals,
 	"Reply with the summary only, and use no actions."
 
 func (s *Session) tail() Tail {
-	memory := s.Agent.Config.Memory
+	memory, facts := s.Agent.Config.Memory, s.Model.facts()
 	messages := min(max(memory.MaxShortTerm-memory.SummaryThreshold, 2), memory.SummaryThreshold/2)
-	return Tail{Messages: messages, Tokens: s.Model.facts().tokens(0.3, math.MaxInt)}
+	return Tail{Messages: messages, Tokens: facts.tokens(0.3, math.MaxInt), Pinned: facts.tokens(0.5, math.MaxInt)}
 }
 
 // windowLength counts messages as the model gets them: the results of one reply are one, and what is pinned is none.

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -18,8 +19,8 @@ type Summary struct {
 	err    error
 }
 
-// A Tail limits how much of the end of a history a summary keeps.
-type Tail struct{ Messages, Tokens int }
+// A Tail limits how much of the end of a history a summary keeps, and how many tokens of pinned results.
+type Tail struct{ Messages, Tokens, Pinned int }
 
 // A SummariseFunc writes a summary of old, which are those of all that will be dropped.
 type SummariseFunc func(ctx context.Context, all, old []*Message) (string, error)
@@ -58,14 +59,22 @@ func splitWindow(nodes []Node, tail Tail) (keep []int, old []*Message) {
 			task = i
 		}
 	}
-	for i, node := range nodes {
-		asked := task >= 0 && i >= task && node.Message.Role == RoleUser // the task, and how it was steered since
-		if !node.Summary && (i >= from || asked || node.Message.Pin != "") {
+	for i, node := range slices.Backward(nodes) {
+		m := node.Message
+		pinned := m.Pin != ""
+		if pinned && m.Role == RoleTool { // the oldest give way, or they could fill the window for good; they can be loaded again
+			tail.Pinned -= m.tokens()
+			pinned = tail.Pinned >= 0
+		}
+		asked := task >= 0 && i >= task && m.Role == RoleUser // the task, and how it was steered since
+		if !node.Summary && (i >= from || asked || pinned) {
 			keep = append(keep, node.ID)
 		} else {
-			old = append(old, node.Message)
+			old = append(old, m)
 		}
 	}
+	slices.Reverse(keep)
+	slices.Reverse(old)
 	return keep, old
 }
 
