@@ -64,7 +64,7 @@ var (
 	windowInBody = pattern(`n_ctx\\?"?:\s*(\d+)|(?:context (?:length|size|window)(?: is| of only| of)?|configured limit of|tokens allowed|model length of|: limit) \(?(\d+)|(\d+) maximum`)
 	waitInBody   = pattern(`(?:"retryDelay":\s*"|(?:try again|retry) in )((?:[\d.]+(?:ms|s|m|h))+)`)
 	unknownModel = pattern(`model.{0,120}(not[ _]found|does not exist|not a valid)|(invalid|unknown|no such) model`)
-	noVision     = pattern(`(support|expected|invalid content type|allowed).{0,60}(image|vision|multimodal)|(image|vision|multimodal).{0,60}(not|only) (support|allow|enabled)|mmproj|not a multimodal|missing data required for image`)
+	noVision     = pattern(`(support|expected|invalid content type|allowed).{0,60}\b(image|vision|multimodal)|\b(image|vision|multimodal).{0,60}(not|only) (support|allow|enabled)|mmproj|not a multimodal|missing data required for image`)
 )
 
 func causeInText(status int, text string) Cause {
@@ -83,9 +83,10 @@ func causeInText(status int, text string) Cause {
 		return CauseQuota
 	case containsAny(text, "tool_use_failed", "error parsing tool call", "model called a tool"):
 		return CauseBusy // a bad sample: the next one may be fine
+	case status == 429 || status >= 502: // the loose patterns below would stop a retry that is due
 	case noVision().MatchString(text):
 		return CauseImages
-	case status != 429 && status < 502 && unknownModel().MatchString(text):
+	case unknownModel().MatchString(text):
 		return CauseModel
 	case containsAny(text, "roles must alternate", "must be at the beginning", "system role not supported", "jinja exception", "raise_exception"):
 		return CauseRequest

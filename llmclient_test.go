@@ -148,6 +148,8 @@ func TestClassification(t *testing.T) {
 		{400, `llama3 does not support tools`, "tools_refused 0 0s"},
 		{404, `No endpoints found that support tool use`, "tools_refused 0 0s"},
 		{400, `Function tools with reasoning_effort are not supported for gpt in /v1/chat/completions`, "tools_refused 0 0s"},
+		{429, `You have passed the rate allowed for images`, "unavailable 0 0s"},
+		{400, `That is not allowed on a provisioned deployment`, "request_refused 0 0s"},
 		{500, `image input is not supported - hint: you may need to provide the mmproj`, "images_refused 0 0s"},
 		{404, `{"error":{"message":"model 'x' not found"}}`, "unknown_model 0 0s"},
 		{404, `404 page not found`, "unreachable 0 0s"},
