@@ -64,10 +64,11 @@ func (a *Agent) Open(ctx context.Context, options SessionOptions) (*Session, err
 		s.cancel()
 		return nil, errors.Join(err, s.History.Close())
 	}
+	s.Emit(EventSessionStarted, EventData{})
+	s.takeLeftovers()
 	a.mu.Lock()
 	a.open[s] = true
 	a.mu.Unlock()
-	s.Emit(EventSessionStarted, EventData{})
 	return s, nil
 }
 
@@ -84,7 +85,7 @@ func (a *Agent) LatestSession() (string, error) {
 }
 
 func (s *Session) start(ctx context.Context) error {
-	if err := s.recover(); err != nil {
+	if err := s.sealCalls("Interrupted: satchel stopped before this had a result. It may or may not have run."); err != nil {
 		return err
 	}
 	for _, hooks := range s.Hooks {
@@ -100,17 +101,16 @@ func (s *Session) start(ctx context.Context) error {
 	return nil
 }
 
-// recover mends what a crash left. Nothing is run again: the model is told, and the user decides.
-func (s *Session) recover() error {
-	if err := s.sealCalls("Interrupted: satchel stopped before this had a result. It may or may not have run."); err != nil {
-		return err
-	}
+// takeLeftovers puts what was still queued when satchel stopped into the history, past the same hooks as any input.
+// None starts a turn: the model reads them with the next message.
+func (s *Session) takeLeftovers() {
 	for _, queued := range s.History.Notes(entryQueued) {
-		if _, err := s.History.Append(Entry{Type: EntryMessage, Message: queued.Message, Settles: queued.ID}); err != nil {
-			return err
+		m := cmp.Or(queued.Message, new(Message))
+		t := &Turn{ID: newID(), Session: s, Input: Input{Text: m.Text, Images: m.Images, Source: m.Source}, queued: queued.ID}
+		if err := t.receive(s.ctx, false); err != nil {
+			s.Notice("a queued message was dropped: %v", err)
 		}
 	}
-	return nil
 }
 
 // sealCalls gives a result to each call of the last reply that has none.

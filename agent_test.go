@@ -273,3 +273,20 @@ func TestCancelLeavesAValidHistoryAndCloseKeepsTheQueue(t *testing.T) {
 	wantHas(t, p.Model.Last().Raw, "Cancelled while it ran", "Not run", "second", "still queued")
 	wantEqual(t, spellMemory(s.Agent.Memory), "")
 }
+
+func TestMessagesLeftInTheQueuePassTheHooks(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "ok")
+	s := p.Session()
+	for _, text := range []string{"forbidden", "my PIN is 1234"} {
+		_, err := s.History.Append(Entry{Type: entryQueued, Message: Input{Text: text}.message()})
+		must(t, err)
+	}
+	must(t, s.Close())
+	s.Agent.AddHooks(Hooks{TurnStart: func(_ context.Context, t *Turn) error {
+		t.Input.Text = strings.ReplaceAll(t.Input.Text, "1234", "hidden")
+		return map[string]error{"forbidden": errors.New("not that")}[t.Input.Text]
+	}})
+	mustAsk(t, openTestSession(t, s.Agent, SessionOptions{ID: s.ID}), "next")
+	wantEqual(t, p.Model.Last().Messages[1].text(), "my PIN is hidden")
+}

@@ -147,7 +147,9 @@ func (t *Turn) receive(ctx context.Context, joined bool) (err error) {
 	}
 	message := t.Input.message()
 	if err == nil {
-		message.Note, message.Joined = t.roundsNote(), joined
+		if message.Joined = joined; !joined {
+			message.Note = t.roundsNote()
+		}
 		err = s.record(ctx, message, t.queued)
 	}
 	if err != nil {
