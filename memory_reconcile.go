@@ -62,6 +62,9 @@ func (m *Memory) reconcileFile() error {
 	}
 	if m.seen == nil || !bytes.Equal(data, m.seen) {
 		content, err := parseMemory(data)
+		if stat != nil && len(bytes.TrimSpace(data)) == 0 && len(m.memos) > 0 { // what a save on a full disk leaves
+			err = errors.New("it is blank; to forget everything, delete it or write {}")
+		}
 		writes := m.differences(content, stat)
 		switch {
 		case (err != nil || writes != nil) && m.marks() != nil:

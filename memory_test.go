@@ -48,12 +48,12 @@ func TestMemoryTakesInEditsAndKeepsDamage(t *testing.T) {
 	must(t, m.Set("a", "1"))
 	p.Write("workspace/_memory.json", `{"b": "edited"}`)
 	wantEqual(t, spellMemory(m), "b=edited")
-	for _, damaged := range []string{"{\n\"b\": oops}", "[1]", "\xff\xfe{\x00"} {
+	for _, damaged := range []string{"{\n\"b\": oops}", "[1]", "\xff\xfe{\x00", ""} {
 		p.Write("workspace/_memory.json", damaged)
 		wantEqual(t, spellMemory(p.Agent().Memory), "b=edited")
 		wantHas(t, setAsideFiles(p), damaged)
 	}
-	wantHas(t, p.Warnings(), "line 2, column 6", "not a JSON object", "UTF-16")
+	wantHas(t, p.Warnings(), "line 2, column 6", "not a JSON object", "UTF-16", "it is blank")
 }
 
 func TestMemorySetsAsideWhatCodeDid(t *testing.T) {
