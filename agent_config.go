@@ -107,6 +107,9 @@ func (c *Config) readFile() error {
 	if c.file, isObject = file.(map[string]any); !isObject {
 		return fmt.Errorf("%s: it must be a JSON object", c.File)
 	}
+	if key := repeatedKey(text); key != nil {
+		return fmt.Errorf("%s: the key %q is there twice, and only the last would count; join the two", c.File, key)
+	}
 	for _, addon := range addons {
 		if addon.Load != nil {
 			if err := addon.Load(c, c.file); err != nil {
@@ -121,13 +124,29 @@ func (c *Config) decodeFile() error {
 	if len(c.file) == 0 {
 		return nil
 	}
-	if err := configSchema(c.file).Check(c.file); err != nil {
-		if strings.HasPrefix(err.Error(), "unknown key") {
-			err = fmt.Errorf("%w. If it belongs to an add-on, that add-on is not in this build", err)
-		}
+	schema := configSchema(c.file)
+	err := schema.Check(c.file)
+	if err == nil {
+		err = json.Unmarshal(encodeJSON(schema.fill(c.file)), c)
+	} else if strings.HasPrefix(err.Error(), "unknown key") {
+		err = fmt.Errorf("%w. If it belongs to an add-on, that add-on is not in this build", err)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
-	return json.Unmarshal(encodeJSON(c.file), c)
+	return nil
+}
+
+// repeatedKey finds a key that a valid JSON object has twice, as it may once an example is pasted in.
+func repeatedKey(object string) (key any) {
+	decoder, seen := json.NewDecoder(strings.NewReader(object)), map[any]bool{}
+	for decoder.Token(); decoder.More(); seen[key] = true {
+		if key, _ = decoder.Token(); seen[key] {
+			return key
+		}
+		decoder.Decode(new(json.RawMessage))
+	}
+	return nil
 }
 
 // configSchema describes the config file. To keep start-up short, only the add-on keys in used are

@@ -242,6 +242,11 @@ func (s Schema) fill(value any) any {
 				value[name] = preset
 			}
 		}
+		if others := s.child("additionalProperties"); others != nil && s.properties() == nil { // a Go map
+			for name, item := range value {
+				value[name] = others.fill(item)
+			}
+		}
 	}
 	return value
 }
