@@ -64,6 +64,7 @@ func (a *Agent) Open(ctx context.Context, options SessionOptions) (*Session, err
 		s.cancel()
 		return nil, errors.Join(err, s.History.Close())
 	}
+	a.firstOpen.Do(func() { a.warnOfUnmatched("approve", a.Config.Approve, s.Tools) }) // only now are all tools there
 	s.Emit(EventSessionStarted, EventData{})
 	s.takeLeftovers()
 	a.mu.Lock()

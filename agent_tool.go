@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"reflect"
 	"slices"
@@ -97,26 +98,28 @@ func (a *Agent) OfferTool(tools ...*Tool) {
 	}
 }
 
-// checkToolNames catches a misspelt name in "tools", which would otherwise just be missing.
 func (a *Agent) checkToolNames() error {
-	var names []string
-	for name := range a.Builtins {
-		names = append(names, name)
-	}
-	for _, tool := range a.Tools {
-		names = append(names, tool.Name)
-	}
 	for _, glob := range slices.Concat(a.Config.Tools, a.Config.Approve) {
 		if _, err := path.Match(glob, ""); err != nil {
 			return UsageError{fmt.Errorf("%s: %q in \"tools\" or \"approve\" is not a valid glob", a.Config.File, glob)}
 		}
 	}
-	for _, glob := range a.Config.Tools {
+	a.warnOfUnmatched("tools", a.Config.Tools, nil)
+	return nil
+}
+
+// warnOfUnmatched catches a misspelt name, whose tool would otherwise just be missing, or run unasked.
+// A name with __ in it belongs to a server, which may not have been asked for its tools yet.
+func (a *Agent) warnOfUnmatched(key string, globs []string, more []*Tool) {
+	names := slices.Sorted(maps.Keys(a.Builtins))
+	for _, tool := range slices.Concat(a.Tools, more) {
+		names = append(names, tool.Name)
+	}
+	for _, glob := range globs {
 		if !containsAny(glob, "__") && !slices.ContainsFunc(names, func(name string) bool { return matchesAny([]string{glob}, name) }) {
-			a.Warn("%s: no tool in this build matches %q in \"tools\"; the nearest is %q", a.Config.File, glob, nearest(glob, slices.Sorted(slices.Values(names))))
+			a.Warn("%s: no tool matches %q in %q; the nearest is %q", a.Config.File, glob, key, nearest(glob, names))
 		}
 	}
-	return nil
 }
 
 func matchesAny(globs []string, name string) bool {
