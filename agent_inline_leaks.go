@@ -26,7 +26,7 @@ func (s *actionScanner) leak() bool {
 		return false
 	}
 	body := rest[len(opening):]
-	if _, startsLine := s.indentBefore(start); !startsLine && strings.HasSuffix(opening, ">") && strings.IndexAny(strings.TrimSpace(headOf(body, 40)), "{[<") != 0 {
+	if _, startsLine := s.indentBefore(start); !startsLine && strings.ContainsAny(tailOf(opening, 1), ">]=") && !leakBody().MatchString(headOf(body, 100)) {
 		return false
 	}
 	s.at = len(s.text)
@@ -49,6 +49,7 @@ func (s *actionScanner) leak() bool {
 }
 
 var (
+	leakBody        = pattern(`^[\w".>-]*\s*[{[<]`) // the rest of a name, and then arguments
 	taggedCall      = pattern(`(?s)<(?:function=|(?:｜DSML｜)?invoke name=")([\w.-]+)"?>?(.*?)</(?:｜DSML｜)?(?:function|invoke)>`)
 	taggedParameter = pattern(`(?s)<(?:｜DSML｜)?parameter(?:=| name=")([\w.-]+)([^>]*)>\n?(.*?)\n?</(?:｜DSML｜)?parameter>`)
 )

@@ -70,6 +70,8 @@ func inlineCases() [][2]string {
 		{`[TOOL_CALLS][{"name": "run", "arguments": {"code": "print(1)"}}]`, one},
 		{`<tool_call>{"name": "run", "argu`, "!"},
 		{"Qwen wraps calls in <tool_call> tags.", ""},
+		{"Mistral has [TOOL_CALLS] for that, and Llama <function=NAME> tags.", ""},
+		{`Like so: <function=run>{"code": "print(1)"}</function>`, one},
 	}
 	for i := range cases {
 		cases[i][0] = strings.NewReplacer("'", "`", "´", "'").Replace(cases[i][0])
