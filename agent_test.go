@@ -290,3 +290,8 @@ func TestMessagesLeftInTheQueuePassTheHooks(t *testing.T) {
 	mustAsk(t, openTestSession(t, s.Agent, SessionOptions{ID: s.ID}), "next")
 	wantEqual(t, p.Model.Last().Messages[1].text(), "my PIN is hidden")
 }
+
+func TestAnApprovalSpellsOutInvisibleText(t *testing.T) {
+	question := Question{Prompt: "Allow?", Action: &Action{Input: encodeJSON(map[string]string{"text": "a\u200b\U000e0041😀"})}}
+	wantEqual(t, question.Text(), "Allow?\n"+`  text: "a\u200b\udb40\udc41😀"`)
+}

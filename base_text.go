@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -50,10 +51,12 @@ func plainText(text string) string {
 func visibleText(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if isControl(r) || r <= 0xffff && unicode.Is(unicode.Cf, r) {
-			fmt.Fprintf(&out, `\u%04x`, r)
-		} else {
+		if !isControl(r) && !unicode.Is(unicode.Cf, r) {
 			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.Encode([]rune{r}) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
 	return out.String()
