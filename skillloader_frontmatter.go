@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Frontmatter holds what JSON would: maps, lists, strings, json.Numbers, booleans and nil.
@@ -175,7 +177,8 @@ func yamlKey(line string) (key, rest string, ok bool) {
 		return key, rest, ok
 	}
 	for i := range len(line) {
-		if line[i] == ':' && (i+1 == len(line) || line[i+1] == ' ' || line[i+1] == '\t') {
+		// Any space will do: text copied from a web page has no-break ones.
+		if next, _ := utf8.DecodeRuneInString(line[i+1:]); line[i] == ':' && (i+1 == len(line) || unicode.IsSpace(next)) {
 			return strings.TrimSpace(line[:i]), line[i+1:], true
 		}
 	}

@@ -23,6 +23,7 @@ func descriptionCases() map[string]string {
 		"description: [WIP] `code` @you":                        "[WIP] `code` @you",
 		"description: |\n  a\n    name: b\n  # \"c\"\n\nk: v":   "a\n  name: b\n# \"c\"",
 		"description: >- # c\n  a\n  b\n\n  c\n    d\n  e":      "a b\nc\n  d\ne",
+		"description:\u00a0pasted":                              "pasted",
 		"description: |2\n    a\n  b":                           "a\nb",
 		"metadata:\n  description: no\ndescription: 12.50":      "12.50",
 		"tags: [@a, {b\n\"description\" : yes":                  "yes",
