@@ -82,7 +82,7 @@ func runCommandLine(args []string) error {
 }
 
 // openSession opens the session that the flags name, with the terminal as its channel.
-func (t *terminal) openSession(ctx context.Context, lingers bool) (s *Session, err error) {
+func (t *terminal) openSession(ctx context.Context) (s *Session, err error) {
 	flags := t.agent.Config.Flags
 	id := flags.Get("session")
 	if flags.Has("resume") && id == "" {
@@ -90,8 +90,9 @@ func (t *terminal) openSession(ctx context.Context, lingers bool) (s *Session, e
 			return nil, err
 		}
 	}
-	t.session, err = t.agent.Open(ctx, SessionOptions{ID: id, Route: Route{Channel: t}, Lingers: lingers})
-	return t.session, err
+	s, err = t.agent.Open(ctx, SessionOptions{ID: id, Route: Route{Channel: t}, Lingers: t.lingers})
+	t.session.Store(s)
+	return s, err
 }
 
 func runCommand(ctx context.Context, in *Invocation) error {
@@ -107,7 +108,7 @@ func runCommand(ctx context.Context, in *Invocation) error {
 	if err := a.Runner.Usable(); err != nil {
 		a.Warn("%v", err)
 	}
-	s, err := newTerminal(a).openSession(ctx, false)
+	s, err := newTerminal(a).openSession(ctx)
 	if err != nil {
 		return err
 	}

@@ -20,8 +20,27 @@ import (
 // A lineReader reads only on demand, and keeps a read that was given up for the next caller.
 type lineReader struct {
 	asking  sync.Mutex // one question at a time, though subagents run side by side
+	giveWay func()     // ends the last prompt's read, and waits for that; guarded by asking
 	stdin   *bufio.Reader
 	pending func() (string, error)
+}
+
+// readMessage reads at the prompt. A turn that nobody waits for, such as one that a subagent's receipt
+// starts, may ask a question meanwhile. That takes the keyboard, and the prompt comes back after it.
+func (t *terminal) readMessage(ctx context.Context) (string, error) {
+	for {
+		reading, cancel := context.WithCancel(ctx)
+		ended := make(chan struct{})
+		t.input.asking.Lock()
+		t.input.giveWay = func() { cancel(); <-ended }
+		t.input.asking.Unlock()
+		line, err := t.readLine(reading, "> ")
+		gaveWay := err != nil && err == reading.Err() && ctx.Err() == nil
+		cancel()
+		if close(ended); !gaveWay {
+			return line, err
+		}
+	}
 }
 
 func (t *terminal) readLine(ctx context.Context, prompt string) (string, error) {
@@ -68,6 +87,9 @@ func (t *terminal) Ask(ctx context.Context, _ string, q Question) (Answer, error
 	}
 	t.input.asking.Lock()
 	defer t.input.asking.Unlock()
+	if t.input.giveWay != nil {
+		t.input.giveWay()
+	}
 	t.stopWaiting()
 	t.dropTypeAhead(ctx)
 	t.status(yellow, describeQuestion(q))
@@ -77,7 +99,7 @@ func (t *terminal) Ask(ctx context.Context, _ string, q Question) (Answer, error
 			return Answer{Option: OptionDeny}, nil
 		} else if err != nil {
 			if ctx.Err() == nil && errors.Is(err, context.Canceled) { // Ctrl-C, which a line editor reads as a key
-				t.session.Cancel()
+				t.session.Load().Cancel()
 			}
 			return Answer{}, err
 		}

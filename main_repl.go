@@ -30,7 +30,8 @@ func chatCommand(ctx context.Context, in *Invocation) error {
 // Serve reads lines until the input ends. If they were piped and the last turn failed, so does the program.
 func (t *terminal) Serve(ctx context.Context) (failed error) {
 	confinement := t.describeRunner() // first, so that a Python that does not work stays out of the prompt
-	s, err := t.openSession(ctx, t.interactive)
+	t.lingers = t.interactive
+	s, err := t.openSession(ctx)
 	if err != nil {
 		return err
 	}
@@ -88,14 +89,16 @@ func (t *terminal) describeRunner() string {
 
 // step reads a line and acts on it. Ctrl-C cancels either.
 func (t *terminal) step(ctx context.Context, console *Console) error {
+	t.session.Store(console.Session)
 	reading, stop := signal.NotifyContext(ctx, os.Interrupt)
-	line, err := t.readLine(reading, "> ")
+	spareTurn := context.AfterFunc(reading, func() { t.session.Load().Cancel() }) // one may be running behind the prompt
+	line, err := t.readMessage(reading)
+	spareTurn()
 	if stop(); err != nil {
 		return err
 	}
 	ctx, stop = signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	t.session = console.Session // a command may have changed it
 	switch line = strings.TrimSpace(line); {
 	case line == "":
 		return nil

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,9 +19,10 @@ const dim, red, yellow, cyan = "2", "31", "33", "36"
 
 type terminal struct {
 	agent       *Agent
-	session     *Session
-	interactive bool // a person can type
-	live        bool // stderr can be redrawn
+	session     atomic.Pointer[Session] // a slash command may change it
+	interactive bool                    // a person can type
+	lingers     bool                    // another message may follow
+	live        bool                    // stderr can be redrawn
 	colour      bool
 	quiet, json bool
 	input       lineReader
@@ -101,7 +103,7 @@ func (t *terminal) showProgress(e Event) {
 		if !strings.HasSuffix(strings.TrimSpace(t.streamed.String()), d.Message) { // a hook or a tool gave it
 			t.reply(d.Message)
 		}
-		if t.line(dim, t.describeCost(d)); t.session.Lingers {
+		if t.line(dim, t.describeCost(d)); t.lingers {
 			t.line(dim, "")
 		}
 		t.endWait()

@@ -3,6 +3,9 @@
 package main
 
 import (
+	"bufio"
+	"context"
+	"io"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -72,5 +75,26 @@ func (s *testScript) expect(got, lines string) {
 		} else {
 			wantHas(s.t, got, line)
 		}
+	}
+}
+
+func TestAQuestionTakesTheKeyboardFromThePrompt(t *testing.T) {
+	t.Parallel()
+	keys, typing := io.Pipe()
+	defer typing.Close()
+	term, prompts := newTerminal(newProject(t).Agent()), make(chan string)
+	term.interactive, term.input.stdin = true, bufio.NewReader(keys)
+	term.agent.ReadLine = func(ctx context.Context, prompt string) (string, error) {
+		prompts <- prompt
+		return term.input.next(ctx)
+	}
+	got := make(chan string)
+	go func() { line, _ := term.readMessage(t.Context()); got <- "message: " + line }()
+	wantEqual(t, <-prompts, "> ")
+	go func() { answer, _ := term.Ask(t.Context(), "", Question{}); got <- "answer: " + answer.Text }()
+	for _, step := range [][2]string{{"? ", "answer: typed"}, {"> ", "message: typed"}} {
+		wantEqual(t, <-prompts, step[0])
+		io.WriteString(typing, "typed\n")
+		wantEqual(t, <-got, step[1])
 	}
 }
