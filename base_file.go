@@ -56,6 +56,8 @@ func readText(path string, limit int64) (string, error) {
 	return text, nil
 }
 
+var errEncoding = errors.New("save it as UTF-8")
+
 // decodeText returns UTF-8 without a BOM or CRLF, and refuses other encodings by name.
 func decodeText(data []byte) (string, error) {
 	text, encoding := string(data), ""
@@ -70,7 +72,7 @@ func decodeText(data []byte) (string, error) {
 		text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
 		return strings.ReplaceAll(text, "\r", "\n"), nil
 	}
-	return "", fmt.Errorf("saved as %s; save it as UTF-8", encoding)
+	return "", fmt.Errorf("saved as %s; %w", encoding, errEncoding)
 }
 
 // decodeJSON is json.Unmarshal with exact numbers, and a line and column in syntax errors.

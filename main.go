@@ -108,7 +108,8 @@ func runCommand(ctx context.Context, in *Invocation) error {
 	if err := a.Runner.Usable(); err != nil {
 		a.Warn("%v", err)
 	}
-	s, err := newTerminal(a).openSession(ctx)
+	t := newTerminal(a)
+	s, err := t.openSession(ctx)
 	if err != nil {
 		return err
 	}
@@ -119,7 +120,7 @@ func runCommand(ctx context.Context, in *Invocation) error {
 	if err != nil {
 		return errors.Join(err, errShown)
 	}
-	return nil
+	return t.lostOutput()
 }
 
 func readTask(ctx context.Context, in *Invocation) (string, error) {

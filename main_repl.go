@@ -15,7 +15,7 @@ import (
 	"text/tabwriter"
 )
 
-var errQuit = errors.New("quit")
+var errQuit, errBlank = errors.New("quit"), errors.New("a blank line")
 
 func chatCommand(ctx context.Context, in *Invocation) error {
 	a, err := in.NewAgent()
@@ -50,7 +50,9 @@ func (t *terminal) Serve(ctx context.Context) (failed error) {
 		case err == errQuit || err == io.EOF && t.interactive:
 			return nil
 		case err == io.EOF:
-			return failed
+			return cmp.Or(failed, t.lostOutput())
+		case err == errBlank:
+			continue
 		case errors.Is(err, errTooLong) && !errors.Is(err, errShown) && !t.interactive: // the rest of the line would pass for the next
 			return err
 		case err != nil && !errors.Is(err, errShown) && !errors.Is(err, context.Canceled):
@@ -94,14 +96,17 @@ func (t *terminal) step(ctx context.Context, console *Console) error {
 	spareTurn := context.AfterFunc(reading, func() { t.session.Load().Cancel() }) // one may be running behind the prompt
 	line, err := t.readMessage(reading)
 	spareTurn()
-	if stop(); err != nil {
+	if stop(); errors.Is(err, errEncoding) {
+		t.status(red, err.Error())
+		return errShown
+	} else if err != nil {
 		return err
 	}
 	ctx, stop = signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
 	switch line = strings.TrimSpace(line); {
 	case line == "":
-		return nil
+		return errBlank
 	case slices.Contains([]string{"quit", "exit", "/quit", "/exit"}, strings.ToLower(line)):
 		return errQuit
 	case slashCommand().MatchString(headOf(line, 40)):

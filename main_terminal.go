@@ -33,6 +33,7 @@ type terminal struct {
 	waiting  *time.Timer     // redraws the indicator; nil when that is off
 	label    string
 	drawn    bool
+	lost     error // from the first write to stdout that failed
 }
 
 func newTerminal(a *Agent) *terminal {
@@ -57,9 +58,9 @@ func (t *terminal) Show(_ string, e Event) {
 	defer t.mu.Unlock()
 	switch d := e.Data; {
 	case t.json:
-		os.Stdout.Write(e.Line())
+		t.print(string(e.Line()))
 	case t.quiet && e.Type == EventTurnCompleted:
-		fmt.Println(plainText(d.Message))
+		t.print(plainText(d.Message) + "\n")
 	case e.Type == EventNotice:
 		t.line(yellow, d.Message)
 	case e.Type == EventNotification:
@@ -165,14 +166,26 @@ func (t *terminal) describeCost(d EventData) string {
 func (t *terminal) reply(text string) {
 	t.endWait()
 	if text = plainText(text); text != "" {
-		os.Stdout.WriteString(text)
+		t.print(text)
 		t.midLine = !strings.HasSuffix(text, "\n")
 	}
 }
 
+func (t *terminal) print(text string) {
+	_, err := os.Stdout.WriteString(text)
+	t.lost = cmp.Or(t.lost, diskError(err))
+}
+
+// lostOutput keeps a script from taking a cut answer for a whole one.
+func (t *terminal) lostOutput() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lost
+}
+
 func (t *terminal) endLine() {
 	if t.midLine {
-		os.Stdout.WriteString("\n")
+		t.print("\n")
 		t.midLine = false
 	}
 }

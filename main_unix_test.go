@@ -103,3 +103,18 @@ func TestFullDisk(t *testing.T) {
 	must(t, err)
 	wantEqual(t, len(NewHistory(nil, entries).Context()), 4)
 }
+
+func TestLostInputOrOutputIsAFailure(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, fakeRaw{Status: 401}, "an answer")
+	wantEqual(t, p.Run("fails\n\n").Code, 1)
+	wantEqual(t, p.Run("caf\xe9\n").Code, 1)
+	unwritable, err := os.Open(os.DevNull)
+	must(t, err)
+	defer unwritable.Close()
+	var stderr strings.Builder
+	run := p.Command("run", "--quiet", "hi")
+	run.Stdout, run.Stderr = unwritable, &stderr
+	wantHas(t, run.Run(), "exit status 1")
+	wantHas(t, stderr.String(), "write /dev/stdout")
+}
