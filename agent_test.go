@@ -295,3 +295,16 @@ func TestAnApprovalSpellsOutInvisibleText(t *testing.T) {
 	question := Question{Prompt: "Allow?", Action: &Action{Input: encodeJSON(map[string]string{"text": "a\u200b\U000e0041😀"})}}
 	wantEqual(t, question.Text(), "Allow?\n"+`  text: "a\u200b\udb40\udc41😀"`)
 }
+
+func TestAResultIsInTheJournalBeforeItIsShown(t *testing.T) {
+	t.Parallel()
+	p, journal := newProject(t, "[MEMORY SET k=1]", "done"), ""
+	s := p.Session()
+	s.Listen(func(e Event) {
+		if e.Type == EventResult {
+			journal = p.Read(".satchel/sessions/" + s.ID + ".jsonl")
+		}
+	})
+	mustAsk(t, s, "go")
+	wantHas(t, journal, "saved k")
+}

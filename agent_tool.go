@@ -131,6 +131,13 @@ func matchesAny(globs []string, name string) bool {
 
 // Invoke makes a call as if the model had, and returns its whole result. It emits events, and records nothing.
 func (s *Session) Invoke(ctx context.Context, call *Call) Result {
+	result := s.invoke(ctx, call)
+	s.emitResult(call, result)
+	return result
+}
+
+// invoke leaves the result's event to the caller.
+func (s *Session) invoke(ctx context.Context, call *Call) Result {
 	call.Session, call.ID = s, cmp.Or(call.ID, newID())
 	s.Emit(EventActions, EventData{Actions: []Action{s.actionOf(call)}})
 	result, err := call.perform(ctx)
@@ -138,7 +145,6 @@ func (s *Session) Invoke(ctx context.Context, call *Call) Result {
 		result.Text, result.Failed = err.Error(), true
 	}
 	result.Text, result.Hint = s.Agent.Secrets.Redact(result.Text), s.Agent.Secrets.Redact(result.Hint)
-	s.emitResult(call, result)
 	return result
 }
 

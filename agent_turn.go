@@ -203,14 +203,15 @@ func (s *Session) giveCallIDs(calls []ToolCall) {
 	}
 }
 
-// act runs a reply's calls in order. Each result is recorded before the next call starts.
+// act runs a reply's calls in order. Each result is recorded before it is shown, and before the next call starts.
 func (t *Turn) act(ctx context.Context, calls []ToolCall) (stop bool, err error) {
 	s := t.Session
 	for i, call := range calls {
 		if ctx.Err() != nil {
 			break
 		}
-		result := s.Invoke(ctx, &Call{ToolCall: call})
+		made := &Call{ToolCall: call}
+		result := s.invoke(ctx, made)
 		message := &Message{Role: RoleTool, CallID: call.ID, Text: result.Text, Failed: result.Failed, Images: result.Images, Pin: result.Pin}
 		s.fitResult(message, result.Shorten)
 		action := fmt.Sprint(call.Name, " ", string(call.Args))
@@ -220,7 +221,8 @@ func (t *Turn) act(ctx context.Context, calls []ToolCall) (stop bool, err error)
 		if t.results[action] = result.Text; i == len(calls)-1 && !result.Stop {
 			message.Note = strings.TrimSpace(message.Note + "\n" + t.roundsNote())
 		}
-		if err := s.record(context.WithoutCancel(ctx), message, 0); err != nil {
+		err := s.record(context.WithoutCancel(ctx), message, 0)
+		if s.emitResult(made, result); err != nil {
 			return false, err
 		}
 		if result.Stop {
