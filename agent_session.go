@@ -66,7 +66,6 @@ func (a *Agent) Open(ctx context.Context, options SessionOptions) (*Session, err
 	}
 	a.firstOpen.Do(func() { a.warnOfUnmatched("approve", a.Config.Approve, s.Tools) }) // only now are all tools there
 	s.Emit(EventSessionStarted, EventData{})
-	s.takeLeftovers()
 	a.mu.Lock()
 	a.open[s] = true
 	a.mu.Unlock()
@@ -96,7 +95,7 @@ func (s *Session) start(ctx context.Context) error {
 			}
 		}
 	}
-	if s.Prepare != nil {
+	if s.takeLeftovers(); s.Prepare != nil {
 		return s.Prepare(s)
 	}
 	return nil
@@ -108,8 +107,8 @@ func (s *Session) takeLeftovers() {
 	for _, queued := range s.History.Notes(entryQueued) {
 		m := cmp.Or(queued.Message, new(Message))
 		t := &Turn{ID: newID(), Session: s, Input: Input{Text: m.Text, Images: m.Images, Source: m.Source}, queued: queued.ID}
-		if err := t.receive(s.ctx, false); err != nil {
-			s.Notice("a queued message was dropped: %v", err)
+		if _, err := t.admit(s.ctx, false); err != nil {
+			s.Agent.Warn("a queued message was dropped: %v", err)
 		}
 	}
 }

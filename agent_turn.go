@@ -137,15 +137,23 @@ func (s *Session) closeExchange(reply string) error {
 	return err
 }
 
-// receive puts the turn's input into the history.
-func (t *Turn) receive(ctx context.Context, joined bool) (err error) {
+func (t *Turn) receive(ctx context.Context, joined bool) error {
+	message, err := t.admit(ctx, joined)
+	if err == nil {
+		t.Session.Emit(EventReceived, EventData{Message: message.Text, Source: message.Source})
+	}
+	return err
+}
+
+// admit puts the turn's input into the history, if the hooks let it.
+func (t *Turn) admit(ctx context.Context, joined bool) (message *Message, err error) {
 	s := t.Session
 	for _, hooks := range s.Hooks {
 		if hooks.TurnStart != nil && err == nil {
 			err = hooks.TurnStart(ctx, t)
 		}
 	}
-	message := t.Input.message()
+	message = t.Input.message()
 	if err == nil {
 		if message.Joined = joined; !joined {
 			message.Note = t.roundsNote()
@@ -153,10 +161,9 @@ func (t *Turn) receive(ctx context.Context, joined bool) (err error) {
 		err = s.record(ctx, message, t.queued)
 	}
 	if err != nil {
-		return errors.Join(err, t.drop())
+		return nil, errors.Join(err, t.drop())
 	}
-	s.Emit(EventReceived, EventData{Message: message.Text, Source: message.Source})
-	return nil
+	return message, nil
 }
 
 func (t *Turn) roundsNote() string {
