@@ -40,8 +40,6 @@ type Agent struct {
 	ModelNamed func(name string) (*Model, error)
 	ReadLine   func(ctx context.Context, prompt string) (string, error) // nil for the REPL's plain one
 
-	firstOpen sync.Once
-
 	mu      sync.Mutex
 	open    map[*Session]bool
 	closers []func()

@@ -64,11 +64,10 @@ func (a *Agent) Open(ctx context.Context, options SessionOptions) (*Session, err
 		s.cancel()
 		return nil, errors.Join(err, s.History.Close())
 	}
-	a.firstOpen.Do(func() { a.warnOfUnmatched("approve", a.Config.Approve, s.Tools) }) // only now are all tools there
-	s.Emit(EventSessionStarted, EventData{})
 	a.mu.Lock()
 	a.open[s] = true
 	a.mu.Unlock()
+	s.Emit(EventSessionStarted, EventData{})
 	return s, nil
 }
 

@@ -90,9 +90,12 @@ func (t *terminal) openSession(ctx context.Context) (s *Session, err error) {
 			return nil, err
 		}
 	}
-	s, err = t.agent.Open(ctx, SessionOptions{ID: id, Route: Route{Channel: t}, Lingers: t.lingers})
+	if s, err = t.agent.Open(ctx, SessionOptions{ID: id, Route: Route{Channel: t}, Lingers: t.lingers}); err != nil {
+		return nil, err
+	}
 	t.session.Store(s)
-	return s, err
+	t.agent.warnOfUnmatched("approve", t.agent.Config.Approve, s.Tools) // only now are all tools there
+	return s, nil
 }
 
 func runCommand(ctx context.Context, in *Invocation) error {
