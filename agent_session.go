@@ -60,6 +60,7 @@ func (a *Agent) Open(ctx context.Context, options SessionOptions) (*Session, err
 	s := &Session{Profile: a.Profile.clone(), SessionOptions: options, Agent: a, History: NewHistory(journal, entries)}
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	s.closed = sync.OnceValue(s.close)
+	leftovers := s.History.Notes(entryQueued)
 	if err := s.start(ctx); err != nil {
 		s.cancel()
 		return nil, errors.Join(err, s.History.Close())
@@ -68,6 +69,9 @@ func (a *Agent) Open(ctx context.Context, options SessionOptions) (*Session, err
 	a.open[s] = true
 	a.mu.Unlock()
 	s.Emit(EventSessionStarted, EventData{})
+	for _, queued := range leftovers {
+		s.endLeftover(queued)
+	}
 	return s, nil
 }
 
@@ -94,22 +98,23 @@ func (s *Session) start(ctx context.Context) error {
 			}
 		}
 	}
-	if s.takeLeftovers(); s.Prepare != nil {
+	if s.Prepare != nil {
 		return s.Prepare(s)
 	}
 	return nil
 }
 
-// takeLeftovers puts what was still queued when satchel stopped into the history, past the same hooks as any input.
-// None starts a turn: the model reads them with the next message.
-func (s *Session) takeLeftovers() {
-	for _, queued := range s.History.Notes(entryQueued) {
-		m := cmp.Or(queued.Message, new(Message))
-		t := &Turn{ID: newID(), Session: s, Input: Input{Text: m.Text, Images: m.Images, Source: m.Source}, queued: queued.ID}
-		if _, err := t.admit(s.ctx, false); err != nil {
-			s.Agent.Warn("a queued message was dropped: %v", err)
-		}
-	}
+// endLeftover takes a message that was still queued when satchel stopped. It passes the hooks like any input,
+// but its turn ends there: the model reads it with the next message.
+func (s *Session) endLeftover(queued Entry) {
+	s.busy.Lock()
+	defer s.busy.Unlock()
+	m := cmp.Or(queued.Message, new(Message))
+	t := &Turn{ID: newID(), Session: s, Input: Input{Text: m.Text, Images: m.Images, Source: m.Source}, queued: queued.ID}
+	s.Emit(EventTurnStarted, EventData{TurnID: t.ID})
+	err := cmp.Or(t.receive(s.ctx, false), errors.New("satchel stopped before it had answered an earlier message"))
+	s.Emit(EventTurnFailed, EventData{TurnID: t.ID, Code: "interrupted", Message: err.Error()})
+	s.Emit(EventSessionWaiting, EventData{})
 }
 
 // sealCalls gives a result to each call of the last reply that has none.

@@ -137,23 +137,15 @@ func (s *Session) closeExchange(reply string) error {
 	return err
 }
 
-func (t *Turn) receive(ctx context.Context, joined bool) error {
-	message, err := t.admit(ctx, joined)
-	if err == nil {
-		t.Session.Emit(EventReceived, EventData{Message: message.Text, Source: message.Source})
-	}
-	return err
-}
-
-// admit puts the turn's input into the history, if the hooks let it.
-func (t *Turn) admit(ctx context.Context, joined bool) (message *Message, err error) {
+// receive puts the turn's input into the history.
+func (t *Turn) receive(ctx context.Context, joined bool) (err error) {
 	s := t.Session
 	for _, hooks := range s.Hooks {
 		if hooks.TurnStart != nil && err == nil {
 			err = hooks.TurnStart(ctx, t)
 		}
 	}
-	message = t.Input.message()
+	message := t.Input.message()
 	if err == nil {
 		if message.Joined = joined; !joined {
 			message.Note = t.roundsNote()
@@ -161,9 +153,14 @@ func (t *Turn) admit(ctx context.Context, joined bool) (message *Message, err er
 		err = s.record(ctx, message, t.queued)
 	}
 	if err != nil {
-		return nil, errors.Join(err, t.drop())
+		return errors.Join(err, t.drop())
 	}
-	return message, nil
+	received := EventData{Message: message.Text, Source: message.Source}
+	if !joined {
+		received.TurnID = t.ID
+	}
+	s.Emit(EventReceived, received)
+	return nil
 }
 
 func (t *Turn) roundsNote() string {
