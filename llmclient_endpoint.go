@@ -62,7 +62,8 @@ type Endpoint struct {
 func NewEndpoint(config ModelConfig, secrets *Secrets) (*Endpoint, error) {
 	address, err := url.Parse(strings.TrimSpace(config.BaseURL))
 	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return nil, fmt.Errorf("the model's address %q is not an http:// or https:// URL; --url or llm.base_url should look like http://localhost:11434/v1", config.BaseURL)
+		shown, _, _ := strings.Cut(config.BaseURL[strings.LastIndexByte(config.BaseURL, '@')+1:], "?") // without a password or key
+		return nil, fmt.Errorf("the model's address %q is not an http:// or https:// URL; --url or llm.base_url should look like http://localhost:11434/v1", shown)
 	}
 	address.Path = strings.TrimSuffix(strings.TrimRight(address.Path, "/"), "/chat/completions")
 	transport, err := NewTransport(config)
