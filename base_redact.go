@@ -12,6 +12,11 @@ import (
 // Shorter values are placeholders such as "ollama" or "1"; replacing those would garble ordinary text.
 const minSecretBytes = 8
 
+// isPlaceholder also knows the longer stand-ins for a key that local servers suggest.
+func isPlaceholder(value string) bool {
+	return len(value) < minSecretBytes || slices.Contains([]string{"lm-studio", "lmstudio", "not-needed", "anything", "placeholder"}, value)
+}
+
 // Secrets is a set of values to hide. The zero value is ready, and safe for concurrent use.
 type Secrets struct {
 	mu     sync.RWMutex
@@ -25,7 +30,7 @@ func (s *Secrets) Add(values ...string) {
 	for _, value := range values {
 		escaped := encodeJSON(value)
 		for _, form := range []string{value, string(escaped[1 : len(escaped)-1])} {
-			if len(value) >= minSecretBytes && !slices.Contains(s.values, form) {
+			if !isPlaceholder(value) && !slices.Contains(s.values, form) {
 				s.values = append(s.values, form)
 			}
 		}
