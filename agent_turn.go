@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -106,6 +107,7 @@ func errorCode(err error) string {
 // converse runs the loop, and leaves a history that can be gone on from, however that ends.
 func (t *Turn) converse(ctx context.Context) error {
 	s := t.Session
+	os.MkdirAll(s.Agent.Workspace.Dir, 0o755) // people clear it out by deleting it; if this fails, the first action says why
 	s.settleSummary(ctx)
 	if err := s.closeExchange("(interrupted)"); err != nil {
 		return err

@@ -198,3 +198,12 @@ func TestJournalToleratesATornLineAndKeepsDamage(t *testing.T) {
 		wantEqual(t, p.Read(path), damaged)
 	}
 }
+
+func TestADeletedWorkspaceComesBack(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "[MEMORY SET k=1]", "done")
+	s := p.Session()
+	must(t, os.RemoveAll(s.Agent.Workspace.Dir))
+	mustAsk(t, s, "go")
+	wantHas(t, p.Read("workspace/_memory.json"), `"k": "1"`)
+}
