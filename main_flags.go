@@ -28,6 +28,9 @@ func parseCommandLine(args []string) (command Command, in *Invocation, err error
 	if in, err = splitArguments(args, known); err != nil {
 		return command, nil, err
 	}
+	if len(in.Args) > 0 && in.Args[0] == "help" {
+		in.Args, in.Flags["help"] = in.Args[1:], []string{"true"}
+	}
 	if command = all[0]; len(in.Args) > 0 {
 		i := slices.Index(names, in.Args[0])
 		if i <= 0 {
