@@ -58,7 +58,7 @@ func (t *terminal) readLine(ctx context.Context, prompt string) (string, error) 
 }
 
 func (r *lineReader) next(ctx context.Context) (string, error) {
-	if r.stdin = cmp.Or(r.stdin, bufio.NewReader(os.Stdin)); r.pending == nil {
+	if r.pending == nil {
 		r.pending = sync.OnceValues(r.read)
 	}
 	line, err := interruptible(ctx, r.pending)

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -40,7 +41,7 @@ func newTerminal(a *Agent) *terminal {
 	live := isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb"
 	t := &terminal{
 		agent: a, interactive: isTerminal(os.Stdin), live: live, colour: live && os.Getenv("NO_COLOR") == "",
-		quiet: a.Config.Flags.Has("quiet"), json: a.Config.Flags.Has("json"),
+		quiet: a.Config.Flags.Has("quiet"), json: a.Config.Flags.Has("json"), input: lineReader{stdin: bufio.NewReader(os.Stdin)},
 	}
 	a.Config.Warn = func(text string) { t.status(yellow, text) }
 	a.Channels["terminal"] = t
