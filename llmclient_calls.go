@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -23,6 +24,11 @@ type partialCall struct {
 	id, name string
 	args     []byte
 	extra    json.RawMessage
+}
+
+// complete looks at the end first: where each fragment repeats the name, this is asked for each.
+func (c *partialCall) complete() bool {
+	return bytes.HasSuffix(bytes.TrimSpace(c.args), []byte("}")) && json.Valid(c.args)
 }
 
 type chatCalls struct {
@@ -69,7 +75,7 @@ func (c *chatCalls) continuedBy(delta chatCallDelta) *partialCall {
 			}
 		}
 		opens := delta.ID != "" && delta.ID != call.id || named && (delta.Function.Name != call.name || len(delta.Function.Arguments) > len(`""`))
-		if opens && json.Valid(call.args) || named && delta.Function.Name != call.name {
+		if opens && call.complete() || named && delta.Function.Name != call.name {
 			if call.id != "" || named {
 				return nil
 			}

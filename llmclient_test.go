@@ -270,3 +270,18 @@ func TestSilenceIsRetriedAndAnOpenStreamIsNoDelay(t *testing.T) {
 	wantEqual(t, mustAsk(t, s, "go"), "hi")
 	wantHas(t, failure, "nothing came for 2s")
 }
+
+func TestFragmentsThatRepeatTheNameCostLittle(t *testing.T) {
+	t.Parallel()
+	var calls chatCalls
+	var delta chatCallDelta
+	delta.Function.Name, delta.Function.Arguments = "run", encodeJSON(`{"code": "`)
+	began := time.Now()
+	for range 50000 {
+		calls.add(delta, false)
+		delta.Function.Arguments = encodeJSON("sixteen bytes...")
+	}
+	if wantEqual(t, len(calls.list), 1); time.Since(began) > 10*time.Second { // reading it all each time takes a minute
+		t.Errorf("it took %s", time.Since(began))
+	}
+}
