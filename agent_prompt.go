@@ -1,8 +1,12 @@
 // The system prompt: named sections that code can add, replace or remove.
+//
+// The wording was tuned on a small model (tests/peers/models). Such a model ignores rules, copies
+// placeholders word for word, and imitates what it read last. Hence real values, and examples at the end.
 
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,10 +38,9 @@ func (p *Prompt) Remove(name string) {
 	*p = slices.DeleteFunc(*p, func(s Section) bool { return s.Name == name })
 }
 
-// The wording and the order were tuned on a small model: see tests/peers/models.
 func defaultPrompt() Prompt {
-	prompt := Prompt{{"identity", func(s *Session) string { return "You are a capable assistant. Today is " + s.opening.Date + "." }}}
-	prompt.SetText("behaviour", "Never guess what you can compute or look up. Once you have the answer, say it briefly, with no action.")
+	prompt := Prompt{{"identity", func(s *Session) string { return "You are an assistant. Today is " + s.opening.Date + "." }}}
+	prompt.SetText("behaviour", "Never guess what you can compute or look up. After an action, stop and wait for its result.")
 	prompt.Set("actions", actionsSection)
 	prompt.Set("skills", skillsSection)
 	prompt.Set("memory", memorySection)
@@ -46,61 +49,38 @@ func defaultPrompt() Prompt {
 	return prompt
 }
 
+const (
+	runRule     = "Python in a block labelled run is executed"
+	setExample  = "[MEMORY SET city=Oslo]"
+	toolExample = "To call a tool, write:\n```tool NAME\n{\"argument\": \"value\"}\n```\nTools:\n"
+)
+
 func actionsSection(s *Session) string {
 	var parts, memory, others []string
-	canRun := false
 	for _, tool := range s.VisibleTools() {
 		switch {
-		case tool.usage == "```run":
-			canRun = true
+		case tool.usage == runRule && s.native:
+			return "Your code runs" + describeSandbox(s.Agent.Runner)
+		case s.native:
+		case tool.usage == runRule:
+			parts = append(parts, runRule+describeSandbox(s.Agent.Runner))
 		case strings.HasPrefix(tool.usage, "[MEMORY"):
 			memory = append(memory, tool.usage)
 		case tool.usage == "":
 			others = append(others, fmt.Sprintf("- %s %s: %s", tool.Name, tool.Schema.signature(), oneLine(tool.Description, 1000)))
 		}
 	}
-	if canRun {
-		parts = append(parts, describeSandbox(s.Agent.Runner))
-	}
-	if s.native {
-		return strings.Join(parts, "")
-	}
-	if canRun {
-		parts = append(parts, runRule)
-	}
 	if memory != nil {
-		parts = append(parts, "Long-term memory: "+strings.Join(memory, " "))
+		parts = append(parts, "Facts to remember: "+strings.Join(memory, " "))
 	}
 	if others != nil {
-		parts = append(parts, "To call a tool, write:\n```tool NAME\n{\"argument\": \"value\"}\n```\nTools:\n"+strings.Join(others, "\n"))
-	}
-	if parts != nil {
-		parts = append(parts, "After an action, stop: its result comes next.")
+		parts = append(parts, toolExample+strings.Join(others, "\n"))
 	}
 	return strings.Join(parts, "\n")
 }
 
-const runRule = "To calculate or use files, write Python in a ```run block."
-
-// examplesSection is last, because a small model imitates what it read last, and ignores rules.
-// It shows only what the sections before it have taught.
-func examplesSection(s *Session) (text string) {
-	if strings.Contains(s.system, "[MEMORY SET key=value] [MEMORY GET key]") {
-		text = "Q: Remember that I live in Oslo.\n[MEMORY SET city=Oslo]\n\nQ: Where do I live?\n[MEMORY GET city]"
-	}
-	if strings.Contains(s.system, runRule) {
-		text = joinParagraphs(text, "Q: Add up the cost in bills.csv.\n```run\nimport csv\n"+
-			"print(sum(float(r['cost']) for r in csv.DictReader(open('bills.csv'))))\n```\n\n"+
-			"Q: What is 37 times 91?\n```run\nprint(37 * 91)\n```")
-	}
-	if text == "" {
-		return ""
-	}
-	return "Examples:\n" + text
-}
-
 func describeSandbox(runner *Runner) string {
-	text := "Your code runs in the workspace, which holds the user's files."
+	text := " in the workspace, which holds the user's files."
 	if read := slices.Concat(runner.Workspace.Read, runner.Workspace.SkillDirs); read != nil {
 		text += " It can also read " + oneLine(strings.Join(read, ", "), 400) + "."
 	}
@@ -123,12 +103,41 @@ func skillsSection(s *Session) string {
 	if s.native {
 		return "When a task matches a skill, first call load_skill:\n" + list
 	}
-	return "Only if a task is about one of these topics, first write [SKILL LOAD name]:\n" + list
+	return "Guides that you can read:\n" + list + "\nLike this: [SKILL LOAD " + skills[0].Name + "]"
 }
 
 func memorySection(s *Session) string {
 	if s.opening.Keys == "" || s.Agent.Memory == nil {
 		return ""
 	}
-	return "Keys in memory (get one for its value): " + s.opening.Keys
+	text := "Keys in memory: " + s.opening.Keys
+	if latest, _, _ := strings.Cut(s.opening.Keys, ", "); !s.native && s.Tool("memory_get") != nil {
+		text += "\nTo answer from one, first write: [MEMORY GET " + latest + "]"
+	}
+	return text
+}
+
+// examplesSection shows only what the sections before it have taught.
+func examplesSection(s *Session) string {
+	var turns []string
+	canRun, canSet := strings.Contains(s.system, runRule), strings.Contains(s.system, setExample)
+	if canSet {
+		turns = append(turns, "Remember that I live in Oslo.", setExample)
+	}
+	if canRun {
+		turns = append(turns, `Save "hi" in a.txt.`, "```run\nopen(\"a.txt\", \"w\").write(\"hi\")\n```",
+			"What is 37 times 91?", "```run\nprint(37 * 91)\n```",
+			"How many lines are in notes.txt?", "```run\nprint(len(open(\"notes.txt\").readlines()))\n```",
+			"Result of run:\n7", "It has 7 lines.")
+	}
+	if canRun && canSet {
+		turns = append(turns, "Total the cost in bills.csv and remember it.",
+			"```run\nimport csv\nprint(sum(float(r[\"cost\"]) for r in csv.DictReader(open(\"bills.csv\"))))\n```",
+			"Result of run:\n52.5", "[MEMORY SET total_cost=52.5]", "Result of memory_set total_cost:\nsaved total_cost", "The total is 52.5.")
+	}
+	text := ""
+	for pair := range slices.Chunk(turns, 2) {
+		text = cmp.Or(text, "Examples:") + "\nUser: " + pair[0] + "\nAssistant: " + pair[1]
+	}
+	return text
 }

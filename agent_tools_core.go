@@ -19,12 +19,12 @@ func (a *Agent) addCoreTools() error {
 		a.AddTool(tool)
 		return tool
 	}
-	run := add("```run", NewTool("run", "Run a Python script and get what it prints.", runTool))
+	run := add(runRule, NewTool("run", "Run a Python script and get what it prints.", runTool))
 	run.Available = func() bool { return a.Runner.Usable() == nil }
 	if a.Memory != nil {
-		add("[MEMORY SET key=value]", NewTool("memory_set", "Remember a value across sessions.", memorySetTool))
-		add("[MEMORY GET key]", NewTool("memory_get", "Recall a value.", memoryGetTool))
-		add("[MEMORY DEL key]", NewTool("memory_del", "Forget a value.", memoryDeleteTool))
+		add(setExample, NewTool("memory_set", "Remember a value across sessions.", memorySetTool))
+		add("[MEMORY GET city]", NewTool("memory_get", "Recall a value.", memoryGetTool))
+		add("[MEMORY DEL city]", NewTool("memory_del", "Forget a value.", memoryDeleteTool))
 		add("[MEMORY LIST]", NewTool("memory_list", "List the keys.", memoryListTool))
 		add("[MEMORY SEARCH words]", NewTool("memory_search", "Search keys and values.", memorySearchTool))
 	}
