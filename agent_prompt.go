@@ -96,48 +96,42 @@ func skillsSection(s *Session) string {
 		return ""
 	}
 	const bytesPerToken = 4
-	list, described := skills.Catalogue(bytesPerToken * min(s.Model.facts().tokens(0.1, 2000), 5000))
+	head, line := "Guides that you can read:\n", "- %[1]s: %[2]s [SKILL LOAD %[1]s]\n"
+	if s.native {
+		head, line = "When a task matches a skill, first call load_skill:\n", "- %s: %s\n"
+	}
+	list, described := skills.Catalogue(line, bytesPerToken*min(s.Model.facts().tokens(0.1, 2000), 5000))
 	if !described {
 		s.Notice("The descriptions of %d skills do not fit in the prompt, so it gives names only. All can still be loaded.", len(skills))
 	}
-	if s.native {
-		return "When a task matches a skill, first call load_skill:\n" + list
+	if !described && !s.native {
+		list += "\nLike this: [SKILL LOAD " + skills[0].Name + "]"
 	}
-	return "Guides that you can read:\n" + list + "\nLike this: [SKILL LOAD " + skills[0].Name + "]"
+	return head + list
 }
 
 func memorySection(s *Session) string {
 	if s.opening.Keys == "" || s.Agent.Memory == nil {
 		return ""
 	}
-	text := "Keys in memory: " + s.opening.Keys
-	if latest, _, _ := strings.Cut(s.opening.Keys, ", "); !s.native && s.Tool("memory_get") != nil {
-		text += "\nTo answer from one, first write: [MEMORY GET " + latest + "]"
-	}
-	return text
+	return "Keys in memory (get one for its value): " + s.opening.Keys
 }
 
 // examplesSection shows only what the sections before it have taught.
-func examplesSection(s *Session) string {
-	var turns []string
+func examplesSection(s *Session) (text string) {
 	canRun, canSet := strings.Contains(s.system, runRule), strings.Contains(s.system, setExample)
-	if canSet {
-		turns = append(turns, "Remember that I live in Oslo.", setExample)
+	run := func(code string) string { return "```run\n" + code + "\n```" }
+	add := func(applies bool, turns ...string) {
+		for i := 0; applies && i < len(turns); i += 2 {
+			text = cmp.Or(text, "Examples:") + "\nUser: " + turns[i] + "\nAssistant: " + turns[i+1]
+		}
 	}
-	if canRun {
-		turns = append(turns, `Save "hi" in a.txt.`, "```run\nopen(\"a.txt\", \"w\").write(\"hi\")\n```",
-			"What is 37 times 91?", "```run\nprint(37 * 91)\n```",
-			"How many lines are in notes.txt?", "```run\nprint(len(open(\"notes.txt\").readlines()))\n```",
-			"Result of run:\n7", "It has 7 lines.")
-	}
-	if canRun && canSet {
-		turns = append(turns, "Total the cost in bills.csv and remember it.",
-			"```run\nimport csv\nprint(sum(float(r[\"cost\"]) for r in csv.DictReader(open(\"bills.csv\"))))\n```",
-			"Result of run:\n52.5", "[MEMORY SET total_cost=52.5]", "Result of memory_set total_cost:\nsaved total_cost", "The total is 52.5.")
-	}
-	text := ""
-	for pair := range slices.Chunk(turns, 2) {
-		text = cmp.Or(text, "Examples:") + "\nUser: " + pair[0] + "\nAssistant: " + pair[1]
-	}
+	add(canSet, "Remember that I live in Oslo.", setExample, "Result of memory_set city:\nsaved city", "Noted.")
+	add(canRun, `Save "hi" in a.txt.`, run(`open("a.txt", "w").write("hi")`),
+		"How many lines are in notes.txt?", run(`print(len(open("notes.txt").readlines()))`),
+		"What is 37 times 91?", run("print(37 * 91)"))
+	add(canRun && canSet, "Add up the kg in crates.csv and remember it.",
+		run("import csv\n"+`print(sum(float(r["kg"]) for r in csv.DictReader(open("crates.csv"))))`),
+		"Result of run:\n52.5", "[MEMORY SET crates_kg=52.5]", "Result of memory_set crates_kg:\nsaved crates_kg", "They weigh 52.5 kg.")
 	return text
 }

@@ -64,7 +64,7 @@ func (s *Session) SystemPrompt(ctx context.Context) string {
 	if notes := s.History.Notes(entryOpening); s.stale || len(notes) == 0 || json.Unmarshal(notes[len(notes)-1].Data, &s.opening) != nil {
 		s.opening, s.stale = s.currentOpening(), true
 	}
-	if list, _ := s.Skills.Catalogue(4 * largeRequest); len(list) > 2*largeRequest {
+	if list, _ := s.Skills.Catalogue("- %s: %s\n", 4*largeRequest); len(list) > 2*largeRequest {
 		s.Model.ContextTokens(ctx) // the budget of so long a catalogue depends on it
 	}
 	s.view = view{transcript: transcript{native: facts.native, blind: facts.blind}, model: s.Model, opening: s.opening, stale: s.stale}

@@ -138,12 +138,12 @@ func (skills Skills) Offered() Skills {
 }
 
 // Catalogue lists skills in about budget bytes: first it shortens descriptions, then it gives names alone.
-// It reports whether every skill has its description.
-func (skills Skills) Catalogue(budget int) (list string, described bool) {
+// Format makes a line of a name and a description. It reports whether every skill has its description.
+func (skills Skills) Catalogue(format string, budget int) (list string, described bool) {
 	for _, width := range []int{1024, 400, 200, 120, 70} {
 		var lines strings.Builder
 		for i := 0; i < len(skills) && lines.Len() <= budget; i++ {
-			fmt.Fprintf(&lines, "- %s: %s\n", skills[i].Name, oneLine(skills[i].Description, width))
+			fmt.Fprintf(&lines, format, skills[i].Name, oneLine(skills[i].Description, width))
 		}
 		if lines.Len() <= budget {
 			return strings.TrimSpace(lines.String()), true
