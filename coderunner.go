@@ -8,6 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -125,11 +128,22 @@ func (r *Runner) keep(spare func() *sandbox, otherwise func()) {
 // take returns the spare if it suits the job, and otherwise starts a sandbox.
 func (r *Runner) take(job Job) (*sandbox, error) {
 	if job.Command == nil && !job.Trusted && !job.Network && job.Read == nil && job.Env == nil {
-		if box := r.takeSpare(); box != nil {
+		if box := r.takeSpare(); box != nil && r.stillFits(box) {
 			return box, nil
+		} else if box != nil {
+			box.stop()
 		}
 	}
 	return r.start(job)
+}
+
+// stillFits reports whether a spare's paths are the files that they were. Mounts and Landlock hold on to a file,
+// not its name: once an editor or git has replaced one, the spare would read the old, and not protect the new.
+func (r *Runner) stillFits(box *sandbox) bool {
+	python, _ := r.python()
+	return slices.EqualFunc(box.files, r.policy(box.tier, python, Job{}).files(), func(a, b fs.FileInfo) bool {
+		return a == nil && b == nil || os.SameFile(a, b) && (a.IsDir() || a.ModTime().Equal(b.ModTime()))
+	})
 }
 
 func (r *Runner) takeSpare() *sandbox {

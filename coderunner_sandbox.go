@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,6 +41,15 @@ type Policy struct {
 	MaxABI    int
 }
 
+// files returns what each of the policy's paths now leads to, or nil.
+func (p *Policy) files() (files []fs.FileInfo) {
+	for _, path := range slices.Concat([]string{p.Workspace}, p.Read, p.Protect, p.Hide) {
+		info, _ := os.Stat(path)
+		files = append(files, info)
+	}
+	return files
+}
+
 // systemPaths are what programs need in order to start. They hold no secrets.
 func systemPaths(network bool) []string {
 	paths := []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/sys/devices/system/cpu"}
@@ -57,6 +67,7 @@ func systemPaths(network bool) []string {
 // A sandbox is a confined process. If it is Python, it waits for its job.
 type sandbox struct {
 	tier           *Tier
+	files          []fs.FileInfo // those of its policy, when it started
 	child          *Child
 	input          io.WriteCloser
 	calls          *bufio.Reader
@@ -123,10 +134,11 @@ func (r *Runner) startIn(tier *Tier, python *Interpreter, job Job) (*sandbox, er
 	}
 	child := newChild(context.Background(), argv, r.environment(python, job))
 	child.Dir, child.spec.Grace, child.spec.PrivateHome = r.Workspace.Dir, 0, true
+	policy := r.policy(tier, python, job)
 	if !r.Unconfined {
-		child.spec.Policy = r.policy(tier, python, job)
+		child.spec.Policy = policy
 	}
-	box := &sandbox{tier: tier, child: child, done: make(chan struct{})}
+	box := &sandbox{tier: tier, files: policy.files(), child: child, done: make(chan struct{})}
 	if err := box.launch(job.Command == nil); err != nil {
 		return nil, err
 	}

@@ -109,3 +109,14 @@ func TestChildGetsOnlyItsEnvironmentAndNothingOfTheModels(t *testing.T) {
 	wantHas(t, w.NewChild(t.Context(), []string{"workspace/bin/env"}, nil).Run(), "the model can write")
 	wantHas(t, w.NewChild(t.Context(), []string{"no-such-program"}, BasicEnvironment()).Run(), "no-such-program", "not found")
 }
+
+func TestASpareIsNotUsedOnceItsFilesWereReplaced(t *testing.T) {
+	t.Parallel()
+	p := newProject(t).Write("data.csv", "old")
+	a := p.Agent("--read", "data.csv")
+	needSandbox(t, a) // leaves a spare
+	must(t, writeDurably(filepath.Join(p.Dir, "data.csv"), []byte("new")))
+	outcome, err := a.Runner.Run(t.Context(), Job{Code: "print(open('../data.csv').read())"})
+	must(t, err)
+	wantEqual(t, outcome.String(), "new")
+}
