@@ -32,6 +32,20 @@ type Route struct {
 	To      string
 }
 
+// A courier is a Channel that can tell whether a message arrived.
+type courier interface {
+	Deliver(to string, event Event) error
+}
+
+// Deliver sends an event that is no part of a turn, and reports a failure if the channel can.
+func (r Route) Deliver(event Event) error {
+	if c, can := r.Channel.(courier); can {
+		return c.Deliver(r.To, event)
+	}
+	r.Channel.Show(r.To, event)
+	return nil
+}
+
 // RouteTo reads a destination written as CHANNEL or CHANNEL:CONVERSATION.
 func (a *Agent) RouteTo(destination string) (Route, error) {
 	name, to, _ := strings.Cut(destination, ":")
@@ -103,7 +117,7 @@ func (s *Session) Question(ctx context.Context, question Question) (answer Answe
 	root := s.Root()
 	route := root.Route
 	if route.Channel == nil && !root.Unattended {
-		route = s.Agent.Fallback
+		route, question.Prompt = s.Agent.Fallback, "["+root.ID+"] "+question.Prompt // say who asks
 	}
 	if route.Channel == nil {
 		return answer, ErrNobody

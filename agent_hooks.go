@@ -36,8 +36,6 @@ type Hooks struct {
 	BeforeTool func(context.Context, *Call) error
 	// AfterTool may rewrite the result, or set its Stop. An error withholds it.
 	AfterTool func(context.Context, *Call, *Result) error
-	// BeforeJob may give a run its Prelude and Call.
-	BeforeJob func(*Session, *Job)
 
 	// Event sees every event, and must not block.
 	Event func(*Session, Event)

@@ -308,3 +308,11 @@ func TestAResultIsInTheJournalBeforeItIsShown(t *testing.T) {
 	mustAsk(t, s, "go")
 	wantHas(t, journal, "saved k")
 }
+
+func TestActionsPastTheLimitDoNotRun(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, strings.Repeat("[MEMORY LIST]", maxActions)+"[MEMORY SET a=1] [MEMORY SET b=2]", "done")
+	s := p.Session()
+	wantEqual(t, mustAsk(t, s, "go")+spellMemory(s.Agent.Memory), "done")
+	wantHas(t, p.Model.Last().last(), "did not run")
+}

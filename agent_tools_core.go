@@ -39,13 +39,8 @@ func runTool(ctx context.Context, s *Session, args struct {
 	return s.RunJob(ctx, Job{Code: args.Code})
 }
 
-// RunJob runs a job for a tool. Hooks can add to it first.
+// RunJob runs a job for a tool.
 func (s *Session) RunJob(ctx context.Context, job Job) (Result, error) {
-	for _, hooks := range s.Hooks {
-		if hooks.BeforeJob != nil {
-			hooks.BeforeJob(s, &job)
-		}
-	}
 	outcome, err := s.Agent.Runner.Run(ctx, job)
 	if err != nil && ctx.Err() == nil {
 		return Result{Hint: err.Error()}, err

@@ -123,6 +123,9 @@ func (t *Turn) converse(ctx context.Context) error {
 	case !t.replied && (code == CauseOverflow || code == CauseImages || code == CauseRequest):
 		// The message itself was refused. Left in the history, it would fail every later turn too.
 		s.History.Edit(Edit{Head: before})
+	case code == CauseRequest:
+		err = fmt.Errorf("%w\nIf every turn now fails, the server refuses something in this conversation: /clear starts afresh", err)
+		fallthrough
 	default:
 		s.closeExchange("(interrupted)") // if this fails too, the next turn does it
 	}
@@ -175,11 +178,18 @@ func (t *Turn) roundsNote() string {
 	return ""
 }
 
+// maxActions is far more than any task needs in one reply, and far fewer than a model that loops can write.
+const maxActions = 500
+
 // recordReply finds a reply's actions, in either syntax, and records it.
 func (t *Turn) recordReply(ctx context.Context, reply *Reply) (*Message, error) {
 	s, message := t.Session, &reply.Message
 	text, prose, written := readActions(message.Text, func(name string) bool { return s.Tool(name) != nil })
 	message.Role, message.Text, message.Calls = RoleAssistant, text, append(written, message.Calls...)
+	if len(message.Calls) > maxActions {
+		message.Calls = message.Calls[:maxActions+1]
+		message.Calls[maxActions].Problem = fmt.Sprintf("A reply may have %d actions. This one and those after it did not run.", maxActions)
+	}
 	if t.Limited {
 		message.Text, message.Calls = cmp.Or(prose, "(no answer yet)"), nil
 	}

@@ -8,9 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"slices"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -64,7 +62,8 @@ type Runner struct {
 	Guard     func() (release func(), err error) // if set, it is held while code runs
 
 	python func() (*Interpreter, error)
-	maxABI int // lets tests imitate older kernels
+	slots  chan struct{} // one is held by each job that is computing
+	maxABI int           // lets tests imitate older kernels
 
 	mu     sync.Mutex
 	tier   *Tier // once one has worked
@@ -75,7 +74,7 @@ type Runner struct {
 
 // NewRunner only looks Python up. Nothing is started until Warm, Check or Run.
 func NewRunner(config RunnerConfig, workspace *Workspace) *Runner {
-	r := &Runner{RunnerConfig: config, Workspace: workspace}
+	r := &Runner{RunnerConfig: config, Workspace: workspace, slots: make(chan struct{}, max(16, 4*runtime.NumCPU()))}
 	candidates, err := findPython(config.Python, workspace)
 	r.broken = err
 	r.python = sync.OnceValues(func() (*Interpreter, error) {
@@ -98,81 +97,18 @@ func (r *Runner) Usable() error {
 	return r.broken
 }
 
-// Check starts Python for real, and returns the interpreter and the confinement in force.
-func (r *Runner) Check() (*Interpreter, *Tier, error) {
-	box, err := r.take(Job{})
-	if err != nil {
-		return nil, nil, err
-	}
-	r.keep(func() *sandbox { return box }, box.stop)
-	python, _ := r.python()
-	return python, box.tier, nil
-}
-
-// Warm starts a confined interpreter ahead of need. There is one spare at most, and it is used once.
-func (r *Runner) Warm() {
-	r.keep(func() *sandbox { box, _ := r.start(Job{}); return box }, func() {})
-}
-
-func (r *Runner) keep(spare func() *sandbox, otherwise func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.spare != nil || r.closed || r.broken != nil {
-		go otherwise()
-		return
-	}
-	r.spare = make(chan *sandbox, 1)
-	go func(ready chan<- *sandbox) { ready <- spare() }(r.spare)
-}
-
-// take returns the spare if it suits the job, and otherwise starts a sandbox.
-func (r *Runner) take(job Job) (*sandbox, error) {
-	if job.Command == nil && !job.Trusted && !job.Network && job.Read == nil && job.Env == nil {
-		if box := r.takeSpare(); box != nil && r.stillFits(box) {
-			return box, nil
-		} else if box != nil {
-			box.stop()
-		}
-	}
-	return r.start(job)
-}
-
-// stillFits reports whether a spare's paths are the files that they were. Mounts and Landlock hold on to a file,
-// not its name: once an editor or git has replaced one, the spare would read the old, and not protect the new.
-func (r *Runner) stillFits(box *sandbox) bool {
-	python, _ := r.python()
-	return slices.EqualFunc(box.files, r.policy(box.tier, python, Job{}).files(), func(a, b fs.FileInfo) bool {
-		return a == nil && b == nil || os.SameFile(a, b) && (a.IsDir() || a.ModTime().Equal(b.ModTime()))
-	})
-}
-
-func (r *Runner) takeSpare() *sandbox {
-	r.mu.Lock()
-	spare := r.spare
-	r.spare = nil
-	r.mu.Unlock()
-	if spare == nil {
-		return nil
-	}
-	return <-spare
-}
-
-// Close ends the spare.
-func (r *Runner) Close() {
-	r.mu.Lock()
-	r.closed = true
-	r.mu.Unlock()
-	if box := r.takeSpare(); box != nil {
-		box.stop()
-	}
-}
-
 // Run runs a job to its end, or to the timeout. A script that fails is an Outcome, not an error.
 func (r *Runner) Run(ctx context.Context, job Job) (outcome Outcome, err error) {
 	if job.File != "" {
 		if job.File, err = r.Workspace.Resolve(job.File); err != nil {
 			return outcome, err
 		}
+	}
+	select {
+	case r.slots <- struct{}{}:
+		defer func() { <-r.slots }()
+	case <-ctx.Done():
+		return outcome, ctx.Err()
 	}
 	if r.Guard != nil {
 		release, err := r.Guard()
@@ -220,7 +156,9 @@ func (r *Runner) attend(ctx context.Context, box *sandbox, job Job, limit time.D
 		limit -= time.Since(resumed)
 		var answer any
 		if job.Call != nil {
+			<-r.slots // the call may run a job of its own
 			answer = job.Call(ctx, request)
+			r.slots <- struct{}{}
 		}
 		clock.Reset(limit)
 		box.send(answer)

@@ -97,7 +97,7 @@ func checkCanary(policy *Policy) error {
 	if err == nil {
 		syscall.Close(fd)
 	} else if err == syscall.EACCES || err == syscall.EROFS || err == syscall.EPERM {
-		return fmt.Errorf("the workspace cannot be written: %w; make it writable, and run satchel as its owner", err)
+		return fmt.Errorf("%s (%w); make it writable, and run satchel as its owner", workspaceUnwritable, err)
 	}
 	return nil
 }

@@ -86,6 +86,9 @@ func (b *sandbox) stop() {
 	b.callsEnd.Close()
 }
 
+// workspaceUnwritable starts the one failure of a tier that running unconfined is no answer to.
+const workspaceUnwritable = "code cannot write the workspace"
+
 // start tries each tier until one works, and keeps to that one: a later failure never means a weaker tier.
 func (r *Runner) start(job Job) (*sandbox, error) {
 	python, err := r.python()
@@ -108,6 +111,9 @@ func (r *Runner) start(job Job) (*sandbox, error) {
 			return nil, err
 		}
 		reasons = append(reasons, tier.Name+": "+err.Error())
+	}
+	if len(reasons) > 0 && strings.Contains(reasons[0], workspaceUnwritable) {
+		return nil, errors.New(reasons[0][strings.Index(reasons[0], workspaceUnwritable):])
 	}
 	return nil, fmt.Errorf(`code cannot be confined here (%s), so it does not run. %s`, cmp.Or(strings.Join(reasons, "; "), "no sandbox for this system"),
 		`Use Linux, macOS or WSL2; or, to run it with all your rights, set runner.unconfined to true and "approve": ["run"] in config.json`)

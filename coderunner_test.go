@@ -120,3 +120,22 @@ func TestASpareIsNotUsedOnceItsFilesWereReplaced(t *testing.T) {
 	must(t, err)
 	wantEqual(t, outcome.String(), "new")
 }
+
+func TestRunnerWaitsForASlotButNotInsideACall(t *testing.T) {
+	t.Parallel()
+	a := newProject(t).Agent()
+	needSandbox(t, a)
+	a.Runner.slots = make(chan struct{}, 1)
+	outer, err := a.Runner.Run(t.Context(), Job{Prelude: "print(call(0), end='')", Call: func(ctx context.Context, _ json.RawMessage) any {
+		inner, _ := a.Runner.Run(ctx, Job{Code: "print('inner')"})
+		return inner.Stdout
+	}})
+	must(t, err)
+	wantEqual(t, outer.Stdout, "inner\n")
+	a.Runner.slots <- struct{}{}
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	outcome, err := a.Runner.Run(ctx, Job{Code: "print('ran')"})
+	wantHas(t, outcome.Stdout+err.Error(), "deadline exceeded")
+	wantEqual(t, outcome.Stdout, "")
+}

@@ -102,7 +102,7 @@ func (t *terminal) showProgress(e Event) {
 	case EventResult:
 		t.showResult(d.Result)
 	case EventTurnCompleted:
-		if !strings.HasSuffix(strings.TrimSpace(t.streamed.String()), d.Message) { // a hook or a tool gave it
+		if d.FinishReason == "stop" && !strings.HasSuffix(strings.TrimSpace(t.streamed.String()), d.Message) { // a hook or a tool gave it
 			t.reply(d.Message)
 		}
 		if t.line(dim, t.describeCost(d)); t.lingers {

@@ -92,9 +92,9 @@ func askNotifyTool(_ context.Context, s *Session, args struct {
 		root.Emit(event.Type, event.Data)
 	} else {
 		event.Meta.At, event.Meta.Session = time.Now().UTC(), root.ID
-		route.Channel.Show(route.To, event)
+		err = route.Deliver(event)
 	}
-	return "sent", nil
+	return "sent", err
 }
 
 // askRoute lets only the operator name a conversation. The model could otherwise write to anyone whom a channel reaches.

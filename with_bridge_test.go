@@ -115,7 +115,7 @@ func TestBridgeOnlySendsOutsideADaemon(t *testing.T) {
 	_, a, m := bridgeTelegramAgent(t)
 	a.Channels["telegram"].Show("12", Event{Type: EventNotification, Data: EventData{Message: "a trial"}})
 	wantHas(t, m.next(), `"chat_id":"12"`, "a trial")
-	wantHas(t, a.Channels["telegram"].(serveCourier).Deliver("gone", Event{Type: EventNotification, Data: EventData{Message: "lost"}}), "exit status 1")
+	wantHas(t, a.Channels["telegram"].(courier).Deliver("gone", Event{Type: EventNotification, Data: EventData{Message: "lost"}}), "exit status 1")
 	a.Channels["telegram"].Show("", Event{Type: EventNotification, Data: EventData{Message: "last words"}})
 	must(t, a.Close())
 	wantEqual(t, len(m.sent), 1)

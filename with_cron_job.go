@@ -212,11 +212,7 @@ func (j *cronJob) notify(to, text string, report cronReport) error {
 	}
 	event := Event{Type: EventNotification, Data: EventData{Message: text, Status: report.Status, Source: "schedule"}}
 	event.Meta.At, event.Meta.Session = time.Now().UTC(), report.Session
-	if courier, is := route.Channel.(serveCourier); is {
-		return courier.Deliver(route.To, event)
-	}
-	route.Channel.Show(route.To, event)
-	return nil
+	return route.Deliver(event)
 }
 
 func cronPost(address string, report cronReport) (err error) {

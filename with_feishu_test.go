@@ -285,7 +285,7 @@ func TestFeishuWire(t *testing.T) {
 func TestFeishuSaysWhetherItDelivered(t *testing.T) {
 	t.Parallel()
 	p, m := feishuProject(t)
-	courier, event := p.Agent().Channels["feishu"].(serveCourier), Event{Type: EventNotification, Data: EventData{Message: "sales rose"}}
+	courier, event := p.Agent().Channels["feishu"].(courier), Event{Type: EventNotification, Data: EventData{Message: "sales rose"}}
 	must(t, courier.Deliver("", event))
 	wantEqual(t, len(m.Calls("sales rose")), 1)
 	m.With(func() { m.refuse = func(string) (int, int) { return 400, 230002 } })

@@ -41,11 +41,6 @@ type Daemon struct {
 	tasks []func(context.Context) error
 }
 
-// A serveCourier is a Channel that can wait until a notification has gone out, and say if it has not.
-type serveCourier interface {
-	Deliver(to string, event Event) error
-}
-
 type serveStarters []func(*Daemon) error
 
 // onServe, called from an add-on's Setup, has start called only if the agent is served.

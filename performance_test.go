@@ -1,0 +1,154 @@
+// The benchmarks behind references/performance.md: go test -run '^$' -bench . .
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// benchSizes runs a benchmark at a size and at ten times that, to show how its cost grows.
+func benchSizes(b *testing.B, size int, run func(b *testing.B, n int)) {
+	for _, n := range []int{size, 10 * size} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) { run(b, n) })
+	}
+}
+
+// benchWords returns text in which a few words are common and most are rare, as in real notes.
+func benchWords(random *rand.Rand, n int) string {
+	words := make([]string, n)
+	for i := range words {
+		words[i] = fmt.Sprintf("w%x", random.IntN(1+random.IntN(1+random.IntN(20000))))
+	}
+	return strings.Join(words, " ")
+}
+
+func BenchmarkStartWithSkills(b *testing.B) {
+	benchSizes(b, 1000, func(b *testing.B, n int) {
+		p, random := newProject(b), rand.New(rand.NewPCG(1, 1))
+		for i := range n {
+			p.Write(fmt.Sprintf("skills/s%d/SKILL.md", i), testSkill(benchWords(random, 55), benchWords(random, 1200)))
+		}
+		for b.Loop() {
+			p.Session().SystemPrompt(b.Context())
+		}
+	})
+}
+
+func benchMemory(b *testing.B, keys int) (*Memory, *rand.Rand) {
+	random, content := rand.New(rand.NewPCG(2, 2)), map[string]string{}
+	for i := range keys {
+		content[fmt.Sprint("key_", i)] = benchWords(random, 20)
+	}
+	m := newProject(b).Write("workspace/_memory.json", string(encodeJSON(content))).Agent().Memory
+	return m, random
+}
+
+func BenchmarkMemorySet(b *testing.B) {
+	benchSizes(b, 10000, func(b *testing.B, n int) {
+		m, random := benchMemory(b, n)
+		for b.Loop() {
+			must(b, m.Set(fmt.Sprint("key_", random.IntN(2*n)), benchWords(random, 20)))
+		}
+	})
+}
+
+func BenchmarkMemorySearch(b *testing.B) {
+	benchSizes(b, 10000, func(b *testing.B, n int) {
+		m, random := benchMemory(b, n)
+		began := time.Now()
+		m.Search("first", 5)
+		first := time.Since(began)
+		for b.Loop() {
+			m.Search(benchWords(random, 3), 5)
+		}
+		b.ReportMetric(first.Seconds()*1000, "first-ms")
+	})
+}
+
+func BenchmarkResume(b *testing.B) {
+	benchSizes(b, 10000, func(b *testing.B, n int) {
+		a, random := newProject(b).Agent(), rand.New(rand.NewPCG(3, 3))
+		s := openTestSession(b, a, SessionOptions{ID: "long"})
+		for i := range n {
+			s.History.Append(Entry{Type: EntryMessage, Message: &Message{Role: []string{RoleUser, RoleAssistant}[i%2], Text: benchWords(random, 60)}})
+		}
+		for s.Close(); b.Loop(); s.Close() {
+			s = openTestSession(b, a, SessionOptions{ID: "long"})
+			wantEqual(b, len(s.History.Context()), n)
+		}
+	})
+}
+
+// BenchmarkRunRound times a round with a run block, from the reply to the next request, beside a bare Python.
+func BenchmarkRunRound(b *testing.B) {
+	var rounds, bare []float64
+	var replied time.Time
+	python, _, err := newProject(b).Agent().Runner.Check()
+	must(b, err)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if io.Copy(io.Discard, r.Body); !strings.HasSuffix(r.URL.Path, "/completions") {
+			return
+		} else if !replied.IsZero() {
+			rounds = append(rounds, time.Since(replied).Seconds()*1000)
+		}
+		time.Sleep(150 * time.Millisecond)
+		began := time.Now()
+		exec.Command(python.Executable, "-c", "print(6 * 7)").Run()
+		bare, replied = append(bare, time.Since(began).Seconds()*1000), time.Now()
+		writeFakeReply(w, "```run\nprint(6 * 7)\n```")
+	}))
+	defer server.Close()
+	p := newProject(b)
+	for b.Loop() {
+		replied = time.Time{}
+		wantHas(b, p.Run("", "--url", server.URL, "--max-rounds", "30", "run", "go").Stderr, "  42")
+	}
+	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	b.ReportMetric(median(rounds), "round-ms")
+	b.ReportMetric(median(bare), "bare-python-ms")
+}
+
+// BenchmarkSoak is far more turns than a person takes in an hour, each with code and a save. It reports what is left over.
+func BenchmarkSoak(b *testing.B) {
+	p := newProject(b)
+	p.Model.Always(func(r fakeRequest) any {
+		p.Model.mu.Lock()
+		defer p.Model.mu.Unlock()
+		if p.Model.requests = nil; r.last() == "work" {
+			return "```run\nprint(1)\n```\n[MEMORY SET k=v]"
+		}
+		return "done"
+	})
+	s := p.Session()
+	measure := func(turns int) (heap float64, goroutines, descriptors, processes int) {
+		for range turns {
+			mustAsk(b, s, "work")
+		}
+		time.Sleep(200 * time.Millisecond)
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		open, _ := os.ReadDir("/dev/fd")
+		children, _ := exec.Command("pgrep", "-P", fmt.Sprint(os.Getpid())).Output()
+		return float64(stats.HeapAlloc), runtime.NumGoroutine(), len(open), len(strings.Fields(string(children)))
+	}
+	heap, goroutines, descriptors, processes := measure(20)
+	for b.Loop() {
+		h, g, d, c := measure(1000)
+		b.ReportMetric((h-heap)/1000, "heap-bytes/turn")
+		b.ReportMetric(float64(g-goroutines), "goroutines")
+		b.ReportMetric(float64(d-descriptors), "descriptors")
+		b.ReportMetric(float64(c-processes), "processes")
+	}
+}
