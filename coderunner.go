@@ -65,11 +65,12 @@ type Runner struct {
 	slots  chan struct{} // one is held by each job that is computing
 	maxABI int           // lets tests imitate older kernels
 
-	mu     sync.Mutex
-	tier   *Tier // once one has worked
-	broken error // once Python has proved unusable
-	spare  chan *sandbox
-	closed bool
+	mu      sync.Mutex
+	tier    *Tier // once one has worked
+	broken  error // once Python has proved unusable
+	spare   chan *sandbox
+	closed  bool
+	prelude string
 }
 
 // NewRunner only looks Python up. Nothing is started until Warm, Check or Run.

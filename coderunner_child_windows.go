@@ -47,6 +47,11 @@ func (c *Child) Start() (err error) {
 	return nil
 }
 
+func (c *Child) exitCode() int {
+	c.Wait()
+	return c.ProcessState.ExitCode()
+}
+
 func killOnClose(pid int) syscall.Handle {
 	const extendedLimits, killOnJobClose, setQuota = 9, 0x2000, 0x100
 	kernel := syscall.NewLazyDLL("kernel32.dll")

@@ -111,7 +111,8 @@ func killDescendants(child int) {
 			continue
 		}
 		if os.Getpid() == 1 {
-			return // the kernel does it when the first process of a namespace exits
+			syscall.Kill(-1, syscall.SIGKILL) // all others in our namespace
+			continue
 		}
 		entries, _ := os.ReadDir("/proc")
 		for _, entry := range entries {

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -136,7 +137,7 @@ func (r *Runner) startIn(tier *Tier, python *Interpreter, job Job) (*sandbox, er
 	argv := job.Command
 	if argv == nil {
 		// -c puts the current folder on the import path, where a planted json.py would run first.
-		argv = []string{python.Executable, "-u", "-c", `import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())`, pythonBootstrap}
+		argv = []string{python.Executable, "-u", "-c", `import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())`, r.likelyPrelude(job), pythonBootstrap}
 	}
 	child := newChild(context.Background(), argv, r.environment(python, job))
 	child.Dir, child.spec.Grace, child.spec.PrivateHome = r.Workspace.Dir, 0, true
@@ -161,30 +162,46 @@ func (r *Runner) startIn(tier *Tier, python *Interpreter, job Job) (*sandbox, er
 	return box, nil
 }
 
-func (b *sandbox) launch(python bool) error {
-	calls, theirs, err := os.Pipe()
-	if err != nil {
-		return err
+func (b *sandbox) launch(python bool) (err error) {
+	var ours, theirs [3]*os.File // stdout, stderr, calls
+	for i := 0; i < len(ours) && err == nil; i++ {
+		ours[i], theirs[i], err = os.Pipe()
+		defer theirs[i].Close()
 	}
-	defer theirs.Close()
-	if python {
-		b.child.spec.Env = append(b.child.spec.Env, "SATCHEL_CALLS="+b.child.pass(theirs))
+	if err == nil && python {
+		b.child.spec.Env = append(b.child.spec.Env, "SATCHEL_CALLS="+b.child.pass(theirs[2]))
 	}
-	b.calls, b.callsEnd, b.child.Stdout, b.child.Stderr = bufio.NewReader(calls), calls, &b.stdout, &b.stderr
-	if b.input, err = b.child.StdinPipe(); err == nil {
+	if b.child.Stdout, b.child.Stderr = theirs[0], theirs[1]; err == nil {
+		b.input, err = b.child.StdinPipe()
+	}
+	if err == nil {
 		err = b.child.Start()
 	}
 	if err != nil {
-		calls.Close()
+		for _, pipe := range ours {
+			pipe.Close()
+		}
 		return err
 	}
-	go func() {
-		b.child.Wait()
-		b.exitCode = b.child.ProcessState.ExitCode()
-		calls.SetReadDeadline(time.Now()) // an unconfined survivor could hold it open
-		close(b.done)
-	}()
+	b.calls, b.callsEnd = bufio.NewReader(ours[2]), ours[2]
+	go b.collect(ours)
 	return nil
+}
+
+func (b *sandbox) collect(pipes [3]*os.File) {
+	defer close(b.done)
+	var copying sync.WaitGroup
+	for i, to := range []*headAndTail{&b.stdout, &b.stderr} {
+		copying.Go(func() {
+			io.Copy(to, pipes[i])
+			pipes[i].Close()
+		})
+	}
+	b.exitCode = b.child.exitCode()
+	for _, pipe := range pipes { // on macOS a process that detached may still hold them
+		pipe.SetReadDeadline(time.Now().Add(5 * time.Second))
+	}
+	copying.Wait()
 }
 
 func (r *Runner) policy(tier *Tier, python *Interpreter, job Job) *Policy {

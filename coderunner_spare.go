@@ -37,6 +37,7 @@ func (r *Runner) keep(spare func() *sandbox, otherwise func()) {
 
 // take returns the spare if it suits the job, and otherwise starts a sandbox.
 func (r *Runner) take(job Job) (*sandbox, error) {
+	r.likelyPrelude(job)
 	if job.Command == nil && !job.Trusted && !job.Network && job.Read == nil && job.Env == nil {
 		if box := r.takeSpare(); box != nil && r.stillFits(box) {
 			return box, nil
@@ -75,4 +76,14 @@ func (r *Runner) Close() {
 	if box := r.takeSpare(); box != nil {
 		box.stop()
 	}
+}
+
+// likelyPrelude returns the prelude of the last job that had one, for a spare to compile ahead.
+func (r *Runner) likelyPrelude(job Job) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !job.Trusted && job.Prelude != "" && len(job.Prelude) < 16<<10 { // it travels as an argument
+		r.prelude = job.Prelude
+	}
+	return r.prelude
 }

@@ -27,16 +27,23 @@ const supervisorName = "satchel-supervisor"
 func init() {
 	if len(os.Args) == 2 && os.Args[0] == supervisorName {
 		link, _ := strconv.Atoi(os.Args[1])
-		syscall.Exit(supervise(os.NewFile(uintptr(link), "link")))
+		file := os.NewFile(uintptr(link), "link")
+		code := supervise(file)
+		file.Write(encodeJSON(supervisorReport{ExitCode: &code}))
+		syscall.Exit(code)
 	}
 }
 
-type supervisorLink struct{ *os.File }
+type supervisorLink struct {
+	*os.File
+	reports *json.Decoder
+}
 
-// A startReport is the supervisor's one reply.
-type startReport struct {
+// The supervisor sends one report when the child has started or failed to, and one when all is over.
+type supervisorReport struct {
 	Error       string
 	Confinement bool
+	ExitCode    *int
 }
 
 func (c *Child) prepare(ctx context.Context) {
@@ -59,7 +66,7 @@ func (c *Child) Start() error {
 	if err != nil {
 		return err
 	}
-	c.link.File, c.spec.Passed = ours, len(c.ExtraFiles)
+	c.link, c.spec.Passed = supervisorLink{ours, json.NewDecoder(ours)}, len(c.ExtraFiles)
 	c.Args = []string{supervisorName, c.pass(theirs)}
 	isolate(c.SysProcAttr, c.spec.Policy)
 	err = c.Cmd.Start()
@@ -71,14 +78,25 @@ func (c *Child) Start() error {
 		return err
 	}
 	ours.Write(append(encodeJSON(c.spec), '\n'))
-	report := startReport{Error: "the supervisor ended early", Confinement: c.spec.Policy != nil}
-	if json.NewDecoder(ours).Decode(&report); report.Error == "" {
+	report := supervisorReport{Error: "the supervisor ended early", Confinement: c.spec.Policy != nil}
+	if c.link.reports.Decode(&report); report.Error == "" {
 		return nil
 	}
 	if c.Wait(); report.Confinement {
 		return confinementError(report.Error)
 	}
 	return errors.New(report.Error)
+}
+
+// exitCode is Wait, but for the milliseconds that the kernel then takes to dismantle namespaces.
+func (c *Child) exitCode() int {
+	var report supervisorReport
+	if c.link.reports.Decode(&report); report.ExitCode != nil {
+		go c.Wait()
+		return *report.ExitCode
+	}
+	c.Wait()
+	return c.ProcessState.ExitCode()
 }
 
 func socketPair() (ours, theirs *os.File, err error) {
@@ -110,10 +128,10 @@ func supervise(link *os.File) (exitCode int) {
 		pid, err = spawn(spec, home)
 	}
 	if err != nil {
-		link.Write(encodeJSON(startReport{Error: err.Error(), Confinement: errors.As(err, new(confinementError))}))
+		link.Write(encodeJSON(supervisorReport{Error: err.Error(), Confinement: errors.As(err, new(confinementError))}))
 		return 125
 	}
-	link.Write(encodeJSON(startReport{}))
+	link.Write(encodeJSON(supervisorReport{}))
 	for fd := range 3 + spec.Passed { // the child's pipes must close when the child closes them
 		syscall.Close(fd)
 	}

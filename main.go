@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,6 +19,9 @@ import (
 var errShown, errLimit = errors.New("shown"), errors.New("stopped at the limit of rounds")
 
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(60) // the model next door needs the memory more than we need the cycles
+	}
 	err := runCommandLine(os.Args[1:])
 	if err != nil && !errors.Is(err, errShown) && !errors.Is(err, context.Canceled) {
 		fmt.Fprintln(os.Stderr, "satchel:", plainText(err.Error()))

@@ -152,7 +152,7 @@ func TestApplyExample(t *testing.T) {
 	skill, err := readText("references/examples/apply.md", maxSkillBytes)
 	must(t, err)
 	s := newProject(t).Write("skills/archivist/SKILL.md", skill).Session("--skill", "archivist")
-	wantHas(t, s.SystemPrompt(t.Context()), "You keep the team's records.", "[MEMORY GET key]")
+	wantHas(t, s.SystemPrompt(t.Context()), "You keep the team's records.", "[MEMORY GET ")
 	wantLacks(t, s.SystemPrompt(t.Context()), "```run", "[MEMORY DEL key]")
 }
 

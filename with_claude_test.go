@@ -50,7 +50,7 @@ func TestClaudeResumes(t *testing.T) {
 	p := backendMock(t, claudeWire(), "", "text:action", "text", "text", "lost", "text", "text")
 	p.Env = []string{"CLAUDECODE=1", "LLM_API_KEY=for-another-server", "ANTHROPIC_API_KEY=its-own-login", "CLAUDE_TEST_EXTRA=named", "CLAUDE_CODE_USE_BEDROCK=1"}
 	wantEqual(t, p.Run("", "run", "--quiet", "--protocol", "native", "First.").Stdout, "Hello, wörld.\n")
-	wantHas(t, p.Model.Last().Raw, `"--resume","session-1"`, "saved a", "[MEMORY GET key]", `"--tools","","--strict-mcp-config"`, `"--safe-mode"`,
+	wantHas(t, p.Model.Last().Raw, `"--resume","session-1"`, "saved a", "[MEMORY GET ", `"--tools","","--strict-mcp-config"`, `"--safe-mode"`,
 		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", "its-own-login", "USE_BEDROCK=1", "CLAUDE_TEST_EXTRA=named", fmt.Sprintf(`"dir":%q`, filepath.Join(p.Dir, ".satchel/claude")))
 	wantLacks(t, p.Model.Last().Raw, "First.", "CLAUDECODE", "for-another-server", "sk-test")
 

@@ -7,6 +7,7 @@ the pipe that SATCHEL_CALLS names. A prelude gets `call(request) -> answer` to u
 from __future__ import annotations
 
 import _thread
+import gc
 import json
 import os
 import sys
@@ -48,9 +49,11 @@ def main() -> None:
             return json.loads(answers.readline() or sys.exit(1))
 
     prefer_fork()
+    likely = compile(sys.argv[1], "<string>", "exec")
+    gc.freeze()  # the collections at exit then pass over all that start-up made
     job = call("ready")
     assert isinstance(job, dict)
-    exec(job["prelude"], {"__name__": "prelude", "call": call})
+    exec(likely if job["prelude"] == sys.argv[1] else job["prelude"], {"__name__": "prelude", "call": call})
 
     # multiprocessing and pickle need a real file and a real __main__.
     path = job["file"] or os.path.join(os.environ["TMPDIR"], "script.py")
