@@ -194,6 +194,8 @@ func (e *Endpoint) fill(request *http.Request, key string, body [][]byte) {
 	}
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
+		// This is not sent. It lets net/http go on at once when a kept connection proves closed, as llama-server's do.
+		request.Header["Idempotency-Key"] = nil
 		request.GetBody = func() (io.ReadCloser, error) {
 			pieces := net.Buffers(slices.Clone(body))
 			return io.NopCloser(&pieces), nil

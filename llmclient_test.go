@@ -12,7 +12,9 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -284,4 +286,41 @@ func TestFragmentsThatRepeatTheNameCostLittle(t *testing.T) {
 	if wantEqual(t, len(calls.list), 1); time.Since(began) > 10*time.Second { // reading it all each time takes a minute
 		t.Errorf("it took %s", time.Since(began))
 	}
+}
+
+// The files are what llama-server b9222 and Ollama 0.24 sent: see tests/peers/models/capture.sh.
+func TestRealServersBytes(t *testing.T) {
+	t.Parallel()
+	for file, want := range map[string]string{
+		"llama-server/text.200": "Oslo", "llama-server/tagged-call.200": `:memory_get{"key":"city"}`, "llama-server/overflow.400": "context_overflow",
+		"ollama/text.200": "Norway", "ollama/call.200": `:memory_get{"key":"city"}`, "ollama/no-tools.400": "tools_refused",
+		"ollama/unknown-model.404": "unknown_model",
+	} {
+		body, err := readFile("tests/fixtures/"+file+".txt", 1<<20)
+		must(t, err)
+		status, _ := strconv.Atoi(tailOf(file, 3))
+		model := newProject(t, fakeRaw{Status: status, Body: string(body)}).Agent().Model
+		request := &Request{System: "Be brief.", Messages: []*Message{{Role: RoleUser, Text: "hi"}}}
+		wantHas(t, spellReply(model.Backend.Complete(t.Context(), request, func(Delta) {})), want)
+	}
+	cut, err := readFile("tests/fixtures/ollama/overflow.200.txt", 1<<20)
+	must(t, err)
+	s, channel := watchedSession(newProject(t, fakeRaw{Body: string(cut)}))
+	_, err = s.Ask(t.Context(), strings.Repeat("word ", 9000))
+	wantHas(t, errorCode(err)+channel.Seen(EventNotice), "context_overflow", "about 4096 tokens")
+}
+
+func TestAClosedConnectionIsNoFailure(t *testing.T) {
+	t.Parallel()
+	var seen sync.Map
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		io.Copy(io.Discard, r.Body)
+		if _, reused := seen.LoadOrStore(r.RemoteAddr, true); reused {
+			panic(http.ErrAbortHandler)
+		}
+		writeFakeReply(w, "ok")
+	}))
+	defer server.Close()
+	s, channel := watchedSession(newProject(t), "--url", server.URL)
+	wantEqual(t, mustAsk(t, s, "one")+mustAsk(t, s, "two")+channel.Seen(EventStepFailed), "okok")
 }
