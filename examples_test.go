@@ -14,6 +14,9 @@ import (
 // An example that has its own main takes the place of main*.go.
 func buildExample(t testing.TB, name string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it compiles the whole program")
+	}
 	dir := t.TempDir()
 	source, err := readText(filepath.Join("references/examples", name+".go"), 1<<20)
 	must(t, err)
@@ -52,6 +55,17 @@ func TestHostProgramExample(t *testing.T) {
 	out, err := host.CombinedOutput()
 	must(t, err)
 	wantHas(t, string(out), "north calls stock", "south calls stock", "north: We have 3.", "south: We have 8.")
+}
+
+func TestQueueExample(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "[MEMORY DEL backups]", "[MEMORY SET report=disk nearly full]", "Good night.")
+	host := exec.Command(buildExample(t, "queue"))
+	host.Dir = p.Write("config.json", `{"llm": {"base_url": "`+p.Model.URL+`"}}`).Dir
+	out, err := host.CombinedOutput()
+	must(t, err)
+	wantEqual(t, string(out), "saved report\nGood night.\n")
+	wantHas(t, p.Model.Last().Raw, "[monitor] The disk", "needs approval", "Keep the backups.")
 }
 
 // manualExample returns the first JSON example of references/NAME.md.

@@ -90,6 +90,25 @@ func BenchmarkResume(b *testing.B) {
 	})
 }
 
+// BenchmarkREPLTurns includes the journal's sync at the end of each turn, and the summaries.
+func BenchmarkREPLTurns(b *testing.B) {
+	benchSizes(b, 200, func(b *testing.B, n int) {
+		p := newProject(b)
+		for p.Model.Always("Noted."); b.Loop(); {
+			wantEqual(b, strings.Count(p.Run(strings.Repeat("Hello again.\n", n)).Stdout, "Noted."), n)
+		}
+	})
+}
+
+func BenchmarkStreamedChunks(b *testing.B) {
+	benchSizes(b, 20000, func(b *testing.B, n int) {
+		p := newProject(b)
+		for p.Model.Always(fakeRaw{Body: strings.Repeat(`data: {"choices":[{"delta":{"content":"word "}}]}`+"\n\n", n) + "data: [DONE]\n\n"}); b.Loop(); {
+			wantEqual(b, strings.Count(p.Run("", "run", "go").Stdout, "word"), n)
+		}
+	})
+}
+
 // BenchmarkRunRound times a round with a run block, from the reply to the next request, beside a bare Python.
 func BenchmarkRunRound(b *testing.B) {
 	var rounds, bare []float64

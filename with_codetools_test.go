@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -92,4 +93,14 @@ func TestCodetoolsCallEndsTheTurn(t *testing.T) {
 	s.AddHooks(StopAfter("say-back"))
 	wantEqual(t, mustAsk(t, s, "go"), "done")
 	wantEqual(t, p.Read("workspace/late")+p.Read("workspace/_memory.json"), "")
+}
+
+func BenchmarkCodetoolsCalls(b *testing.B) {
+	benchSizes(b, 100, func(b *testing.B, n int) {
+		s := newProject(b).Write("workspace/_memory.json", `{"k": "1"}`).Session()
+		args := string(encodeJSON(map[string]string{"code": fmt.Sprintf("import tools\nprint(sum(tools.memory_get('k') for _ in range(%d)))", n)}))
+		for b.Loop() {
+			wantEqual(b, invokeTool(b, s, "run", args).Text, fmt.Sprint(n))
+		}
+	})
 }

@@ -59,6 +59,9 @@ func (o *mcpOffer) call(ctx context.Context, call ToolCall, watch func(Event)) (
 	if err != nil {
 		return Result{}, err
 	}
+	if call.Name == "run" {
+		defer o.agent.Runner.Warm() // a client that has run code will run more
+	}
 	return s.Invoke(ctx, &Call{ToolCall: call}), nil
 }
 

@@ -93,3 +93,15 @@ func TestMCPServerTools(t *testing.T) {
 	}
 	must(t, cmd.Wait())
 }
+
+func BenchmarkMCPServerCalls(b *testing.B) {
+	benchSizes(b, 1000, func(b *testing.B, n int) {
+		p, input := newProject(b).Write("workspace/_memory.json", `{"k": "value"}`), ""
+		for id := range n {
+			input += fmt.Sprintf(`{"id": %d, "method": "tools/call", "params": {"name": "memory_get", "arguments": {"key": "k"}}}`+"\n", id)
+		}
+		for b.Loop() {
+			wantEqual(b, strings.Count(p.Run(input, "mcp").Stdout, `"text":"value"`), n)
+		}
+	})
+}
