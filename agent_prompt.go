@@ -52,6 +52,7 @@ func defaultPrompt() Prompt {
 const (
 	runRule     = "Python in a block labelled run is executed"
 	setExample  = "[MEMORY SET city=Oslo]"
+	getExample  = "[MEMORY GET city]"
 	toolExample = "To call a tool, write:\n```tool NAME\n{\"argument\": \"value\"}\n```\nTools:\n"
 )
 
@@ -126,10 +127,19 @@ func examplesSection(s *Session) (text string) {
 			text = cmp.Or(text, "Examples:") + "\nUser: " + turns[i] + "\nAssistant: " + turns[i+1]
 		}
 	}
-	add(canSet, "Remember that I live in Oslo.", setExample, "Result of memory_set city:\nsaved city", "Noted.")
-	add(canRun, `Save "hi" in a.txt.`, run(`open("a.txt", "w").write("hi")`),
-		"How many lines are in notes.txt?", run(`print(len(open("notes.txt").readlines()))`),
-		"What is 37 times 91?", run("print(37 * 91)"))
+	basics := []string{"How many lines are in notes.txt?", run(`print(len(open("notes.txt").readlines()))`), "What is 37 times 91?", run("print(37 * 91)")}
+	remember := []string{"Remember that I live in Oslo.", setExample}
+	if latest, _, _ := strings.Cut(s.opening.Keys, ", "); latest != "" && strings.Contains(s.system, getExample) {
+		// With something to recall, recalling takes the place of the longer examples, which would drown it.
+		add(true, "What was the "+strings.ReplaceAll(latest, "_", " ")+"?", "[MEMORY GET "+latest+"]")
+		add(canRun, basics...)
+		add(canSet, remember...)
+		add(true, "What was the weight?", "[MEMORY GET crates_kg]")
+		return text
+	}
+	add(canSet, append(remember, "Result of memory_set city:\nsaved city", "Noted.")...)
+	add(canRun, `Save "hi" in a.txt.`, run(`open("a.txt", "w").write("hi")`))
+	add(canRun, basics...)
 	add(canRun && canSet, "Add up the kg in crates.csv and remember it.",
 		run("import csv\n"+`print(sum(float(r["kg"]) for r in csv.DictReader(open("crates.csv"))))`),
 		"Result of run:\n52.5", "[MEMORY SET crates_kg=52.5]", "Result of memory_set crates_kg:\nsaved crates_kg", "They weigh 52.5 kg.")

@@ -23,7 +23,7 @@ func (a *Agent) addCoreTools() error {
 	run.Available = func() bool { return a.Runner.Usable() == nil }
 	if a.Memory != nil {
 		add(setExample, NewTool("memory_set", "Remember a value across sessions.", memorySetTool))
-		add("[MEMORY GET city]", NewTool("memory_get", "Recall a value.", memoryGetTool))
+		add(getExample, NewTool("memory_get", "Recall a value.", memoryGetTool))
 		add("[MEMORY DEL city]", NewTool("memory_del", "Forget a value.", memoryDeleteTool))
 		add("[MEMORY LIST]", NewTool("memory_list", "List the keys.", memoryListTool))
 		add("[MEMORY SEARCH words]", NewTool("memory_search", "Search keys and values.", memorySearchTool))
