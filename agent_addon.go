@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
-	"slices"
 	"sync"
 )
 
@@ -39,7 +38,7 @@ var addons []Addon
 
 func register(addon Addon) {
 	addons = append(addons, addon)
-	slices.SortFunc(addons, func(a, b Addon) int { return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Name, b.Name)) })
+	sortBy(addons, func(a, b Addon) int { return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Name, b.Name)) })
 }
 
 func (a *Agent) setUpAddons() error {

@@ -268,7 +268,7 @@ func (s Schema) signature() string {
 	names := slices.Sorted(maps.Keys(s.properties()))
 	// The required ones come first, as they were declared: a model writes its arguments in this order.
 	place := func(name string) uint { return uint(slices.Index(s.list("required"), any(name))) }
-	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(place(a), place(b)) })
+	sortBy(names, func(a, b string) int { return cmp.Compare(place(a), place(b)) })
 	for i, name := range names {
 		optional := "?"
 		if s.requires(name) {

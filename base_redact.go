@@ -35,7 +35,7 @@ func (s *Secrets) Add(values ...string) {
 			}
 		}
 	}
-	slices.SortFunc(s.values, func(a, b string) int { return len(b) - len(a) })
+	sortBy(s.values, func(a, b string) int { return len(b) - len(a) })
 }
 
 // Redact returns text without the secrets.

@@ -104,7 +104,7 @@ func (m *Memory) Recent() []*Memo {
 	defer m.read()()
 	memos := slices.Clone(m.live())
 	slices.Reverse(memos)
-	slices.SortStableFunc(memos, func(a, b *Memo) int { return b.At.Compare(a.At) })
+	sortBy(memos, func(a, b *Memo) int { return b.At.Compare(a.At) })
 	return memos
 }
 

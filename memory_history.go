@@ -166,7 +166,7 @@ func (h *History) Head() int {
 func (h *History) Nodes() []Node {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.SortedFunc(maps.Values(h.nodes), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
+	return sortBy(slices.Collect(maps.Values(h.nodes)), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
 }
 
 // Path returns the branch from its first message to the head.

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -42,7 +41,7 @@ type SessionInfo struct {
 }
 
 func latestFirst(list []SessionInfo) []SessionInfo {
-	slices.SortFunc(list, func(a, b SessionInfo) int { return b.Updated.Compare(a.Updated) })
+	sortBy(list, func(a, b SessionInfo) int { return b.Updated.Compare(a.Updated) })
 	return list
 }
 

@@ -41,7 +41,7 @@ func FindSkills(roots []string, writable func(path string) bool) (skills Skills,
 	for _, skill := range finder.named {
 		skills = append(skills, skill)
 	}
-	slices.SortFunc(skills, func(a, b *Skill) int { return strings.Compare(a.Name, b.Name) })
+	sortBy(skills, func(a, b *Skill) int { return strings.Compare(a.Name, b.Name) })
 	return skills, finder.problems
 }
 

@@ -168,7 +168,7 @@ func (dir planStore) numbers() (numbers []int, err error) {
 			numbers = append(numbers, n)
 		}
 	}
-	slices.SortFunc(numbers, func(a, b int) int { return cmp.Compare(b, a) })
+	sortBy(numbers, func(a, b int) int { return cmp.Compare(b, a) })
 	return numbers, nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -50,7 +49,7 @@ func recallSearch(skills Skills, query string) (found Skills) {
 			found = append(found, skill)
 		}
 	}
-	slices.SortStableFunc(found, func(a, b *Skill) int { return cmp.Compare(scoreOf[b], scoreOf[a]) })
+	sortBy(found, func(a, b *Skill) int { return cmp.Compare(scoreOf[b], scoreOf[a]) })
 	return found[:min(len(found), most)]
 }
 

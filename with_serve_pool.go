@@ -228,7 +228,7 @@ func (p *servePool) parents() map[*Session]bool {
 // oldestFirst returns the slots, the longest unused first.
 func (p *servePool) oldestFirst() (slots []*serveSlot) {
 	p.locked(func() { slots = slices.Collect(maps.Values(p.slots)) })
-	slices.SortFunc(slots, func(a, b *serveSlot) int { return cmp.Compare(a.used.Load(), b.used.Load()) })
+	sortBy(slots, func(a, b *serveSlot) int { return cmp.Compare(a.used.Load(), b.used.Load()) })
 	return slots
 }
 
