@@ -60,7 +60,8 @@ def command(agent: str, options: argparse.Namespace, url: str, folder: Path, ask
         ask += " Things to remember are kept in notes.txt."
     jail = f"bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-pid --cap-drop ALL --bind {folder} {folder}"
     home = ["--clearenv", "--setenv", "PATH", "/usr/bin:/bin", "--setenv", "HOME", "/tmp", "--chdir", str(folder / "workspace")]
-    return [*jail.split(), *home, sys.executable, str(Path(__file__).resolve().with_name("peer.py")), agent, url, options.model, ask]
+    script = Path(__file__).resolve().with_name("peer.py")
+    return [*jail.split(), *home, sys.executable, str(script), agent, url, options.model, ask]
 
 
 def solve(agent: str, options: argparse.Namespace, url: str, task: Task) -> tuple[bool, str]:

@@ -23,7 +23,8 @@ def smolagents(url: str, model: str, task: str) -> str:
 def mini_swe_agent(url: str, model: str, task: str) -> str:
     os.environ.update(MSWEA_COST_TRACKING="ignore_errors", MSWEA_SILENT_STARTUP="1", LITELLM_LOCAL_MODEL_COST_MAP="True")
     # The text-based set-up is the one for models without tool calling.
-    config = import_module("yaml").safe_load((import_module("minisweagent").package_dir / "config/mini_textbased.yaml").read_text())
+    path = import_module("minisweagent").package_dir / "config/mini_textbased.yaml"
+    config = import_module("yaml").safe_load(path.read_text())
     config["model"]["model_kwargs"].update(api_base=url, api_key="none")
     config["agent"].pop("mode")
     agent = import_module("minisweagent.agents.default").DefaultAgent(
