@@ -42,7 +42,7 @@ func bareThinkEnd(content string) int {
 		}
 		fences += strings.Count(before, "```")
 		line := before[strings.LastIndexByte(before, '\n')+1:]
-		quoted := strings.Count(line, "`")%2 == 1 || strings.IndexAny(after, "`\"'") == 0 && strings.ContainsAny(tailOf(line, 1), "`\"'")
+		quoted := strings.Count(line, "`")%2 == 1 || strings.ContainsAny(headOf(after, 1), "`\"'") && strings.ContainsAny(tailOf(line, 1), "`\"'")
 		inSentence := strings.HasSuffix(line, " ") && strings.IndexAny(after[:min(1, len(after))], " .,;:)") == 0
 		paired := strings.Contains(line, thinkOpen) || strings.Contains(before, "\n"+thinkOpen)
 		if !paired && (line == "" || fences%2 == 0 && !quoted && !inSentence) {
