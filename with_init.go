@@ -24,7 +24,7 @@ import (
 //go:embed agent.go agent_*.go base_*.go coderunner.go coderunner_*.go llmclient.go llmclient_*.go
 //go:embed skillloader.go skillloader_*.go m[ae][im][no][._r]*go with_*.go assets
 //go:embed harness_test.go examples_test.go manual_test.go performance_test.go tests/README.md tests/*.txt tests/*.py tests/fixtures tests/mocks
-//go:embed references/*.* references/examples
+//go:embed references/*.md references/examples
 var initSource embed.FS
 
 // initStarter holds the files that an agent's folder starts with, in the place of the live ones.
