@@ -86,6 +86,7 @@ func TestInit(t *testing.T) {
 	install(t)
 	t.Run("a full copy is the repository", func(t *testing.T) {
 		dir, want := t.TempDir(), shipped(t)
+		delete(want, "references/web.png") // no embed pattern can name it and still match once it is deleted
 		shell(t, dir, "satchel init .")
 		check(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 			if f, known := want[path]; err == nil && !entry.IsDir() && (!known || read(t, filepath.Join(dir, path)) != f) {
