@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,7 +60,7 @@ func (s *Session) SystemPrompt(ctx context.Context) string {
 	if s.model == s.Model && s.native == facts.native && s.blind == facts.blind {
 		return s.system
 	}
-	if notes := s.History.Notes(entryOpening); s.stale || len(notes) == 0 || json.Unmarshal(notes[len(notes)-1].Data, &s.opening) != nil {
+	if s.stale || !s.History.LastNote(entryOpening, &s.opening) {
 		s.opening, s.stale = s.currentOpening(), true
 	}
 	if list, _ := s.Skills.Catalogue("- %s: %s\n", 4*largeRequest); len(list) > 2*largeRequest {

@@ -37,7 +37,7 @@ func (r *Runner) keep(spare func() *sandbox, otherwise func()) {
 
 // take returns the spare if it suits the job, and otherwise starts a sandbox.
 func (r *Runner) take(job Job) (*sandbox, error) {
-	r.likelyPrelude(job)
+	r.notePrelude(job)
 	if job.Command == nil && !job.Trusted && !job.Network && job.Read == nil && job.Env == nil {
 		if box := r.takeSpare(); box != nil && r.stillFits(box) {
 			return box, nil
@@ -78,12 +78,18 @@ func (r *Runner) Close() {
 	}
 }
 
-// likelyPrelude returns the prelude of the last job that had one, for a spare to compile ahead.
-func (r *Runner) likelyPrelude(job Job) string {
+// notePrelude keeps a job's prelude, which the next job is likely to have too.
+func (r *Runner) notePrelude(job Job) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !job.Trusted && job.Prelude != "" && len(job.Prelude) < 16<<10 { // it travels as an argument
 		r.prelude = job.Prelude
 	}
+}
+
+// likelyPrelude is what an interpreter compiles while it waits for its job.
+func (r *Runner) likelyPrelude() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	return r.prelude
 }

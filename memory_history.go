@@ -116,6 +116,12 @@ func (h *History) Notes(kind string) []Entry {
 	return slices.DeleteFunc(slices.Clone(h.notes), func(e Entry) bool { return e.Type != kind || h.settled[e.ID] })
 }
 
+// LastNote decodes the newest note of a type into v, and reports whether it could.
+func (h *History) LastNote(kind string, v any) bool {
+	notes := h.Notes(kind)
+	return len(notes) > 0 && json.Unmarshal(notes[len(notes)-1].Data, v) == nil
+}
+
 func (h *History) apply(entry Entry) {
 	h.lastID, h.settled[entry.Settles] = max(h.lastID, entry.ID), true
 	switch entry.Type {

@@ -7,7 +7,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
@@ -79,9 +78,7 @@ func agentsChosen(s *Session) string {
 }
 
 func agentsNoted(s *Session) (name string) {
-	if notes := s.History.Notes(agentsEntry); len(notes) > 0 {
-		json.Unmarshal(notes[len(notes)-1].Data, &name)
-	}
+	s.History.LastNote(agentsEntry, &name)
 	return name
 }
 

@@ -5,7 +5,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -82,9 +81,7 @@ func applyNames(shapes []*applyShape) (names []string) {
 }
 
 func applyNoted(s *Session) (names []string) {
-	if notes := s.History.Notes(applyEntry); len(notes) > 0 {
-		json.Unmarshal(notes[len(notes)-1].Data, &names)
-	}
+	s.History.LastNote(applyEntry, &names)
 	return names
 }
 

@@ -120,7 +120,7 @@ func (m feishuMessage) text(bot string) string {
 	}
 	var names []string
 	// @_user_1 is the start of @_user_10.
-	for _, at := range slices.SortedFunc(slices.Values(m.Mentions), func(a, b feishuMention) int { return len(b.Key) - len(a.Key) }) {
+	for _, at := range sortBy(slices.Clone(m.Mentions), func(a, b feishuMention) int { return len(b.Key) - len(a.Key) }) {
 		if at.ID.ID == bot {
 			names = append(names, at.Key, "")
 		} else {
