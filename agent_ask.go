@@ -73,17 +73,19 @@ func (t *Turn) attempt(ctx context.Context) (*Reply, error) {
 	return reply, nil
 }
 
-// warmAfter is how long the model must keep us waiting before that time is used to start Python.
+// warmAfter is how long the model must be silent, or busy with what may be code, before that time is used to start Python.
 const warmAfter = 20 * time.Millisecond
 
 func (s *Session) stream(ctx context.Context, request *Request) (*Reply, error) {
-	warm := time.AfterFunc(warmAfter, s.Agent.Runner.Warm)
+	warm, inProse := time.AfterFunc(warmAfter, s.Agent.Runner.Warm), s.Tool("run") != nil
 	defer warm.Stop()
-	if s.Tool("run") == nil {
+	if !inProse {
 		warm.Stop()
 	}
 	return s.Model.Backend.Complete(ctx, request, func(delta Delta) {
-		warm.Stop()
+		if inProse = inProse && !strings.Contains(delta.Text, "`"); inProse {
+			warm.Reset(warmAfter)
+		}
 		if delta.Notice != "" {
 			s.Notice("%s", delta.Notice)
 		}

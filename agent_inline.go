@@ -10,23 +10,24 @@ import (
 // readActions returns a reply's text as it is kept, its prose alone, and its calls in the order written.
 // Known says whether a name is a tool's.
 func readActions(reply string, known func(string) bool) (kept, prose string, calls []ToolCall) {
-	scanner := actionScanner{text: reply}
 	if call, isCall := wholeReplyCall(reply, known); isCall {
 		return "", "", call
 	}
+	reply = restoreBrackets(reply)
+	scanner := actionScanner{text: reply}
 	scanner.scan()
 	var keptText, proseText strings.Builder
-	from, ranCode := 0, false
+	from, awaited := 0, false
 	for _, action := range scanner.found {
 		keptText.WriteString(reply[from:action.start])
 		proseText.WriteString(reply[from:action.start])
 		if !action.leaked { // a leak that is kept breeds more
 			keptText.WriteString(reply[action.start:action.end])
 		}
-		from, ranCode, calls = action.end, ranCode || action.block, append(calls, action.calls...)
+		from, awaited, calls = action.end, awaited || action.awaited(), append(calls, action.calls...)
 	}
-	// After a block, models invent its output and an answer built on that. Neither is kept.
-	if proseText.WriteString(reply[from:]); !ranCode {
+	// Models invent the result that they should wait for, and an answer built on that. Neither is kept.
+	if proseText.WriteString(reply[from:]); !awaited {
 		keptText.WriteString(reply[from:])
 	}
 	return strings.TrimSpace(keptText.String()), strings.TrimSpace(proseText.String()), calls
@@ -36,6 +37,21 @@ type foundAction struct {
 	calls         []ToolCall
 	start, end    int
 	block, leaked bool
+}
+
+// awaited reports whether the action has a result that the model cannot know.
+func (a foundAction) awaited() bool {
+	return a.block || a.calls[0].Name != "memory_set" && a.calls[0].Name != "memory_del"
+}
+
+var bareAction = pattern(`^(MEMORY (?:SET [\w.-]+=[^\n]*\S|(?:GET|DEL) [\w.-]+|LIST)|SKILL LOAD [\w.-]+)[ \r]*(?:\n|$)`)
+
+// restoreBrackets mends a first line that is an action but for its brackets, which small models drop there.
+func restoreBrackets(reply string) string {
+	if match := bareAction().FindStringSubmatch(reply); match != nil {
+		return "[" + match[1] + "]" + reply[len(match[1]):]
+	}
+	return reply
 }
 
 type actionScanner struct {

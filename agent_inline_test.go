@@ -57,6 +57,11 @@ func inlineCases() [][2]string {
 		{"'''tool a\n{x}\n'''\n'''tool a\n[1]\n'''\n'''tool\n{}\n'''", "! ! !"},
 		{"[MEMORY SET k][MEMORY GET][MEMORY ADD x]", "! ! !"},
 		{"[MEMORY SET k=[1]\n[MEMORY GET k]", "! " + get},
+		{"MEMORY GET k \r\nIt is 5.", get},
+		{"MEMORY SET k=a b", `memory_set{"key":"k","value":"a b"}`},
+		{"SKILL LOAD pdf\n[MEMORY GET k]", `load_skill{"name":"pdf"} ` + get},
+		{"MEMORY GET recalls a value.", ""},
+		{"To forget it, write\nMEMORY DEL k", ""},
 		{"See [MEMORY usage](link) and [MEMORY].", ""},
 		{`<tool_call>{"name": "run", "arguments": {"code": "print(1)"}}</tool_call>`, one},
 		{`{"name": "run", "parameters": {"code": "print(1)"}}`, one},
@@ -84,6 +89,18 @@ func TestInlineSyntax(t *testing.T) {
 		if got := spellActions(c[0]); got != c[1] {
 			t.Errorf("%q\ngot  %s\nwant %s", c[0], got, c[1])
 		}
+	}
+}
+
+func TestInventedResultsAreNotKept(t *testing.T) {
+	for reply, want := range map[string]string{
+		"Let me see.\n```run\nx\n```\nIt is 5.": "Let me see.\n```run\nx\n```",
+		"[SKILL LOAD post]\nIt costs 5.":        "[SKILL LOAD post]",
+		"MEMORY GET k\nIt is 5.":                "[MEMORY GET k]",
+		"[MEMORY SET k=5] Noted.":               "[MEMORY SET k=5] Noted.",
+	} {
+		kept, _, _ := readActions(reply, func(string) bool { return true })
+		wantEqual(t, kept, want)
 	}
 }
 

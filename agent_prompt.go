@@ -1,7 +1,7 @@
 // The system prompt: named sections that code can add, replace or remove.
 //
-// The wording was tuned on a small model (tests/peers/models). Such a model ignores rules, copies
-// placeholders word for word, and imitates what it read last. Hence real values, and examples at the end.
+// The wording was tuned on small models (tests/peers/models). They ignore rules and imitate what they read last,
+// hence the examples at the end. Each is one reply: shown a dialogue, they write the other side of it too.
 
 package main
 
@@ -39,8 +39,10 @@ func (p *Prompt) Remove(name string) {
 }
 
 func defaultPrompt() Prompt {
-	prompt := Prompt{{"identity", func(s *Session) string { return "You are an assistant. Today is " + s.opening.Date + "." }}}
-	prompt.SetText("behaviour", "Never guess what you can compute or look up. After an action, stop and wait for its result.")
+	prompt := Prompt{{"identity", func(s *Session) string {
+		return "You are an agent on the user's computer. Today is " + s.opening.Date + "."
+	}}}
+	prompt.Set("behaviour", behaviourSection)
 	prompt.Set("actions", actionsSection)
 	prompt.Set("skills", skillsSection)
 	prompt.Set("memory", memorySection)
@@ -51,10 +53,18 @@ func defaultPrompt() Prompt {
 
 const (
 	runRule     = "Python in a block labelled run is executed"
-	setExample  = "[MEMORY SET city=Oslo]"
-	getExample  = "[MEMORY GET city]"
+	setRule     = "[MEMORY SET key=value]"
+	getRule     = "[MEMORY GET key]"
 	toolExample = "To call a tool, write:\n```tool NAME\n{\"argument\": \"value\"}\n```\nTools:\n"
 )
+
+func behaviourSection(s *Session) string {
+	text := "Never guess what you can compute or look up. Reply with just an action, and its result comes back to you. Then answer briefly."
+	if slices.ContainsFunc(s.VisibleTools(), func(t *Tool) bool { return t.usage == runRule }) {
+		return "You can run Python, and with it read and write the user's files. " + text // or they say that they cannot
+	}
+	return text
+}
 
 func actionsSection(s *Session) string {
 	var parts, memory, others []string
@@ -72,7 +82,7 @@ func actionsSection(s *Session) string {
 		}
 	}
 	if memory != nil {
-		parts = append(parts, "Facts to remember: "+strings.Join(memory, " "))
+		parts = append(parts, "Facts that the user asks you to remember: "+strings.Join(memory, " "))
 	}
 	if others != nil {
 		parts = append(parts, toolExample+strings.Join(others, "\n"))
@@ -97,7 +107,7 @@ func skillsSection(s *Session) string {
 		return ""
 	}
 	const bytesPerToken = 4
-	head, line := "Guides that you can read:\n", "- %[1]s: %[2]s [SKILL LOAD %[1]s]\n"
+	head, line := "Skills (load one first if it fits the request):\n", "- %[1]s: %[2]s [SKILL LOAD %[1]s]\n"
 	if s.native {
 		head, line = "When a task matches a skill, first call load_skill:\n", "- %s: %s\n"
 	}
@@ -120,28 +130,22 @@ func memorySection(s *Session) string {
 
 // examplesSection shows only what the sections before it have taught.
 func examplesSection(s *Session) (text string) {
-	canRun, canSet := strings.Contains(s.system, runRule), strings.Contains(s.system, setExample)
-	run := func(code string) string { return "```run\n" + code + "\n```" }
-	add := func(applies bool, turns ...string) {
-		for i := 0; applies && i < len(turns); i += 2 {
-			text = cmp.Or(text, "Examples:") + "\nUser: " + turns[i] + "\nAssistant: " + turns[i+1]
+	add := func(taught, request, reply string) {
+		if strings.Contains(s.system, taught) {
+			text = cmp.Or(text, "Examples:") + "\n\nRequest: " + request + "\nReply:\n" + reply
 		}
 	}
-	basics := []string{"How many lines are in notes.txt?", run(`print(len(open("notes.txt").readlines()))`), "What is 37 times 91?", run("print(37 * 91)")}
-	remember := []string{"Remember that I live in Oslo.", setExample}
-	if latest, _, _ := strings.Cut(s.opening.Keys, ", "); latest != "" && strings.Contains(s.system, getExample) {
-		// With something to recall, recalling takes the place of the longer examples, which would drown it.
-		add(true, "What was the "+strings.ReplaceAll(latest, "_", " ")+"?", "[MEMORY GET "+latest+"]")
-		add(canRun, basics...)
-		add(canSet, remember...)
-		add(true, "What was the weight?", "[MEMORY GET crates_kg]")
-		return text
+	run := func(request, code string) { add(runRule, request, "```run\n"+code+"\n```") }
+	if skills := s.Skills.Offered(); len(skills) > 0 {
+		load := "[SKILL LOAD " + skills[0].Name + "]"
+		add(load, "I have a question about "+skills[0].Name+".", load)
 	}
-	add(canSet, append(remember, "Result of memory_set city:\nsaved city", "Noted.")...)
-	add(canRun, `Save "hi" in a.txt.`, run(`open("a.txt", "w").write("hi")`))
-	add(canRun, basics...)
-	add(canRun && canSet, "Add up the kg in crates.csv and remember it.",
-		run("import csv\n"+`print(sum(float(r["kg"]) for r in csv.DictReader(open("crates.csv"))))`),
-		"Result of run:\n52.5", "[MEMORY SET crates_kg=52.5]", "Result of memory_set crates_kg:\nsaved crates_kg", "They weigh 52.5 kg.")
+	add(setRule, "Remember that I live in Oslo.", "[MEMORY SET city=Oslo]")
+	run("Sum the kg column of crates.csv.", "import csv\n"+`print(sum(float(r["kg"]) for r in csv.DictReader(open("crates.csv"))))`)
+	run("What is 37 times 91?", "print(37 * 91)")
+	run("What is in notes.txt?", `print(open("notes.txt").read())`)
+	if latest, _, _ := strings.Cut(s.opening.Keys, ", "); latest != "" {
+		add(getRule, "What was the "+strings.ReplaceAll(latest, "_", " ")+"?", "[MEMORY GET "+latest+"]")
+	}
 	return text
 }

@@ -48,6 +48,7 @@ type Result struct {
 	Rejected bool // a hook or a person stopped it, so it did not run
 	Images   []Image
 	Files    []string // made in the workspace
+	Changed  bool     // it changed something besides those
 	Hint     string   // for the user, not the model
 	Pin      string   // if set, summaries keep the result, which goes by this name
 	Stop     bool     // the turn ends, with Text as its answer

@@ -22,9 +22,9 @@ func (a *Agent) addCoreTools() error {
 	run := add(runRule, NewTool("run", "Run a Python script and get what it prints.", runTool))
 	run.Available = func() bool { return a.Runner.Usable() == nil }
 	if a.Memory != nil {
-		add(setExample, NewTool("memory_set", "Remember a value across sessions.", memorySetTool))
-		add(getExample, NewTool("memory_get", "Recall a value.", memoryGetTool))
-		add("[MEMORY DEL city]", NewTool("memory_del", "Forget a value.", memoryDeleteTool))
+		add(setRule, NewTool("memory_set", "Remember a value across sessions.", memorySetTool))
+		add(getRule, NewTool("memory_get", "Recall a value.", memoryGetTool))
+		add("[MEMORY DEL key]", NewTool("memory_del", "Forget a value.", memoryDeleteTool))
 		add("[MEMORY LIST]", NewTool("memory_list", "List the keys.", memoryListTool))
 		add("[MEMORY SEARCH words]", NewTool("memory_search", "Search keys and values.", memorySearchTool))
 	}
@@ -51,8 +51,8 @@ func (s *Session) RunJob(ctx context.Context, job Job) (Result, error) {
 func memorySetTool(_ context.Context, s *Session, args struct {
 	Key   string `json:"key"`
 	Value string `json:"value"`
-}) (string, error) {
-	return "saved " + args.Key, s.Agent.Memory.Set(args.Key, s.Agent.Secrets.Redact(args.Value))
+}) (Result, error) {
+	return Result{Text: "saved " + args.Key, Changed: true}, s.Agent.Memory.Set(args.Key, s.Agent.Secrets.Redact(args.Value))
 }
 
 func memoryGetTool(_ context.Context, s *Session, args keyArgs) (string, error) {
@@ -65,11 +65,11 @@ func memoryGetTool(_ context.Context, s *Session, args keyArgs) (string, error) 
 	return "", fmt.Errorf("%s is not set", args.Key)
 }
 
-func memoryDeleteTool(_ context.Context, s *Session, args keyArgs) (string, error) {
+func memoryDeleteTool(_ context.Context, s *Session, args keyArgs) (Result, error) {
 	if deleted, err := s.Agent.Memory.Delete(args.Key); deleted > 0 || err != nil {
-		return "deleted " + args.Key, err
+		return Result{Text: "deleted " + args.Key, Changed: true}, err
 	}
-	return args.Key + " was not set", nil
+	return Result{Text: args.Key + " was not set"}, nil
 }
 
 func memoryListTool(_ context.Context, s *Session, _ struct{}) (string, error) {

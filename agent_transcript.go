@@ -79,7 +79,7 @@ func (t *transcript) addReply(m *Message) {
 func (t *transcript) addResult(call ToolCall, text string, images []Image, failed bool) {
 	text = cmp.Or(text, "(empty)")
 	if !t.asCalls {
-		t.push(&Message{Role: RoleUser, Text: "Result of " + describeCall(call) + ":\n" + text, Images: images})
+		t.push(&Message{Role: RoleUser, Text: resultHeading(call) + ":\n" + text, Images: images})
 		return
 	}
 	t.push(&Message{Role: RoleTool, CallID: call.ID, Text: text, Failed: failed})
@@ -123,13 +123,14 @@ func (t *transcript) lastRole() string {
 	return t.wire[len(t.wire)-1].Role
 }
 
-// describeCall names a call well enough to tell its result from its neighbours'.
-func describeCall(call ToolCall) string {
-	var args struct{ Key, Name string }
-	if call.Name != "run" {
-		json.Unmarshal(call.Args, &args)
+// resultHeading names a call well enough to tell its result from its neighbours'.
+func resultHeading(call ToolCall) string {
+	if call.Name == "run" && call.Problem == "" {
+		return "Output of your code" // under "Result of run", a small model takes printed text for a command that ran
 	}
-	return oneLine(cmp.Or(call.Name, "your action")+" "+cmp.Or(args.Key, args.Name), 80)
+	var args struct{ Key, Name string }
+	json.Unmarshal(call.Args, &args)
+	return "Result of " + oneLine(cmp.Or(call.Name, "your action")+" "+cmp.Or(args.Key, args.Name), 80)
 }
 
 // spellCalls writes the calls that were not made inline as if they had been.

@@ -178,6 +178,14 @@ func (t *Turn) roundsNote() string {
 	return ""
 }
 
+// closingNote follows a change. Without it a small model makes the change again, or tries DEL on what it has just saved.
+func closingNote(call ToolCall, result Result) string {
+	if call.Inline && !result.Failed && (result.Changed || result.Files != nil) {
+		return "(If that was all, answer the user now.)"
+	}
+	return ""
+}
+
 // maxActions is far more than any task needs in one reply, and far fewer than a model that loops can write.
 const maxActions = 500
 
@@ -235,7 +243,7 @@ func (t *Turn) act(ctx context.Context, calls []ToolCall) (stop bool, err error)
 			message.Note = "(A repeat: the same action gave the same result before.)"
 		}
 		if t.results[action] = result.Text; i == len(calls)-1 && !result.Stop {
-			message.Note = strings.TrimSpace(message.Note + "\n" + t.roundsNote())
+			message.Note = strings.TrimSpace(message.Note + "\n" + cmp.Or(t.roundsNote(), closingNote(call, result)))
 		}
 		err := s.record(context.WithoutCancel(ctx), message, 0)
 		if s.emitResult(made, result); err != nil {

@@ -135,7 +135,7 @@ func TestSkillLoadsOnceAndItsScriptRuns(t *testing.T) {
 	wantHas(t, requests[0].system(), "- greet: Greets people.", "read "+filepath.Join(p.Dir, "skills"))
 	wantLacks(t, requests[0].system(), "hi.sh")
 	wantHas(t, requests[1].last(), "Run "+script, "Files: scripts/hi.sh")
-	wantHas(t, requests[2].last(), "already loaded", "nearest: greet", "Result of run:\nhello")
+	wantHas(t, requests[2].last(), "already loaded", "nearest: greet", "Output of your code:\nhello")
 	wantEqual(t, len(s.Agent.Memory.Recent()), 0)
 }
 

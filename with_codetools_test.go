@@ -29,6 +29,14 @@ func TestCodetoolsFiftyCallsTakeOneRound(t *testing.T) {
 	wantHas(t, p.Model.Last().system(), "import tools")
 }
 
+func TestCodetoolsMemorySetNeedsNoImport(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "```run\nmemory_set('total', 2.5)\n```", "done")
+	mustAsk(t, codetoolsSession(t, p), "add up, and remember")
+	wantHas(t, p.Model.Last().last(), "saved total = 2.5", "answer the user now")
+	wantHas(t, p.Read("workspace/_memory.json"), `"total": "2.5"`)
+}
+
 func TestCodetoolsAddsNoPromptForCoreTools(t *testing.T) {
 	t.Parallel()
 	wantLacks(t, newProject(t).Session().SystemPrompt(t.Context()), "import tools")

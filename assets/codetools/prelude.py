@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import json
 import os
 import sys
@@ -91,4 +92,10 @@ def load_own_module(module: ModuleType) -> None:
                 exec(compile(source.read(), path, "exec", dont_inherit=True), vars(module))
 
 
+def memory_set(key: str, value: object) -> None:
+    """Small models take [MEMORY SET] for a function, and no correction stops them. They must see the value, too."""
+    print(sys.modules["tools"].memory_set(key, str(value)), "=", value)
+
+
 sys.modules["tools"] = Tools("tools", __doc__)
+vars(builtins)["memory_set"] = memory_set

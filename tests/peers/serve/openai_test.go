@@ -24,7 +24,7 @@ func TestOfficialOpenAIClient(t *testing.T) {
 	check(t, err)
 	want(t, completion.Choices[0].Message.Content, "It is 42.")
 	want(t, completion.Usage.TotalTokens, 680)
-	d.wantInRequest("Be terse.", "Hi.", `Result of run:\n42`)
+	d.wantInRequest("Be terse.", "Hi.", `Output of your code:\n42`)
 
 	d.say("[MEMORY LIST]", "Nothing …", "is stored.")
 	ask.StreamOptions.IncludeUsage = openai.Bool(true)
