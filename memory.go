@@ -32,6 +32,7 @@ type Memo struct {
 
 	raw   json.RawMessage // the value in the file, where a person may have put a number or a list
 	line  []byte          // the memo as the file spells it
+	terms []uint64        // made by the first search to meet it
 	place int             // in Memory.order
 	gone  bool            // deleted or replaced
 }
@@ -45,8 +46,7 @@ type Memory struct {
 	memos map[string]*Memo
 	order []*Memo // as in the file; it may still hold some that are gone
 	copy  memoryCopy
-	index *memoryIndex // built by the first search
-	seen  []byte       // the file when it last agreed with the copy
+	seen  []byte // the file when it last agreed with the copy
 	stat  fs.FileInfo
 }
 
@@ -171,7 +171,7 @@ func (m *Memory) save(writes []memoryWrite) error {
 
 // forget drops what is held in RAM, so that the next use reads what the disk really has.
 func (m *Memory) forget() {
-	m.memos, m.order, m.index, m.seen, m.copy = map[string]*Memo{}, nil, nil, nil, memoryCopy{path: m.copy.path}
+	m.memos, m.order, m.seen, m.copy = map[string]*Memo{}, nil, nil, memoryCopy{path: m.copy.path}
 	m.stat, _ = os.Lstat(m.dir) // unlike the file, whatever that is now
 }
 
@@ -188,7 +188,6 @@ func (m *Memory) apply(writes []memoryWrite) {
 			m.order = append(m.order, nil)
 		}
 		memo.Value, m.memos[w.Key], m.order[memo.place] = memoText(w.Value), memo, memo
-		m.index.add(memo)
 	}
 }
 

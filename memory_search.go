@@ -1,4 +1,6 @@
 // Ranked search of the long-term store: BM25 over keys and values, then plain substrings.
+//
+// There is no index. A process searches a few times, and building one costs more than fifty passes over the terms.
 
 package main
 
@@ -13,16 +15,16 @@ import (
 // Search returns up to limit memos, the best match first.
 func (m *Memory) Search(query string, limit int) []*Memo {
 	defer m.read()()
-	if m.index == nil || len(m.index.memos) > 2*len(m.memos)+100 { // or mostly stale
-		m.index = &memoryIndex{postings: map[string][]posting{}}
-		for _, memo := range m.live() {
-			m.index.add(memo)
-		}
-	}
-	scores := m.index.scores(query, len(m.memos))
+	memos := m.live()
+	scores := scoreTerms(memos, query)
 	if !slices.ContainsFunc(scores, func(score float64) bool { return score > 0 }) {
-		m.index.scoreSubstrings(query, scores)
+		scoreSubstrings(memos, query, scores)
 	}
+	return bestScored(memos, scores, limit)
+}
+
+// bestScored returns up to limit of the items that scored, the best first, and the earlier of two equals.
+func bestScored[T any](items []T, scores []float64, limit int) (found []T) {
 	var best []int // sorted, and never longer than limit
 	for i, score := range scores {
 		if score > 0 {
@@ -31,87 +33,120 @@ func (m *Memory) Search(query string, limit int) []*Memo {
 			best = best[:min(len(best), limit)]
 		}
 	}
-	var found []*Memo
 	for _, i := range best {
-		found = append(found, m.index.memos[i])
+		found = append(found, items[i])
 	}
 	return found
 }
 
-// A memoryIndex only grows. Memos that are gone are passed over until it is built anew.
-type memoryIndex struct {
-	memos    []*Memo
-	texts    []string // in lower case
-	lengths  []int
-	total    int
-	postings map[string][]posting
-}
+// A posting says how often a term is in a memo.
+type posting struct{ memo, count int }
 
-type posting struct{ memo, count int32 }
-
-func (x *memoryIndex) add(memo *Memo) {
-	if x == nil {
-		return
-	}
-	text, id := strings.ToLower(memo.Key+" "+memo.Value), int32(len(x.memos))
-	terms := searchTerms(text)
-	for _, term := range terms {
-		if list := x.postings[term]; len(list) > 0 && list[len(list)-1].memo == id {
-			list[len(list)-1].count++
-		} else {
-			x.postings[term] = append(list, posting{id, 1})
-		}
-	}
-	x.memos, x.texts, x.lengths, x.total = append(x.memos, memo), append(x.texts, text), append(x.lengths, len(terms)), x.total+len(terms)
-}
-
-func (x *memoryIndex) scores(query string, live int) []float64 {
+func scoreTerms(memos []*Memo, query string) []float64 {
 	const k1, b = 1.2, 0.75 // the usual constants
-	scores, meanLength := make([]float64, len(x.memos)), float64(x.total)/float64(len(x.memos))
-	for _, term := range slices.Compact(slices.Sorted(slices.Values(searchTerms(strings.ToLower(query))))) {
-		list := slices.DeleteFunc(x.postings[term], func(p posting) bool { return x.memos[p.memo].gone })
-		if list != nil {
-			x.postings[term] = list
-		}
-		rarity := math.Log(1 + (float64(live-len(list))+0.5)/(float64(len(list))+0.5))
+	postings, meanLength := findTerms(memos, query)
+	scores := make([]float64, len(memos))
+	for _, list := range postings {
+		rarity := math.Log(1 + (float64(len(memos)-len(list))+0.5)/(float64(len(list))+0.5))
 		for _, p := range list {
-			count := float64(p.count)
-			scores[p.memo] += rarity * count * (k1 + 1) / (count + k1*(1-b+b*float64(x.lengths[p.memo])/meanLength))
+			count, length := float64(p.count), float64(len(memos[p.memo].terms))
+			scores[p.memo] += rarity * count * (k1 + 1) / (count + k1*(1-b+b*length/meanLength))
 		}
 	}
 	return scores
 }
 
-func (x *memoryIndex) scoreSubstrings(query string, scores []float64) {
-	for word := range strings.FieldsSeq(strings.ToLower(query)) {
-		for i, text := range x.texts {
-			if !x.memos[i].gone && strings.Contains(text, word) {
+// findTerms returns the postings of each term of the query, and the mean length of a memo.
+func findTerms(memos []*Memo, query string) (postings [][]posting, meanLength float64) {
+	wanted := slices.Compact(slices.Sorted(slices.Values(appendTerms(nil, query))))
+	var maybe [1 << 12]bool // by a term's top bits; it spares nearly all of them the lookup
+	for _, term := range wanted {
+		maybe[term>>52] = true
+	}
+	postings = make([][]posting, len(wanted))
+	var buffer []uint64
+	for i, memo := range memos {
+		if memo.terms == nil {
+			buffer = appendTerms(appendTerms(buffer[:0], memo.Key), memo.Value)
+			memo.terms = slices.Clone(buffer)
+		}
+		meanLength += float64(len(memo.terms)) / float64(len(memos))
+		for _, term := range memo.terms {
+			if !maybe[term>>52] {
+				continue
+			}
+			if at, found := slices.BinarySearch(wanted, term); found {
+				postings[at] = countIn(postings[at], i)
+			}
+		}
+	}
+	return postings, meanLength
+}
+
+func countIn(list []posting, memo int) []posting {
+	if len(list) == 0 || list[len(list)-1].memo != memo {
+		list = append(list, posting{memo: memo})
+	}
+	list[len(list)-1].count++
+	return list
+}
+
+func scoreSubstrings(memos []*Memo, query string, scores []float64) {
+	const most = 32 // each word is a pass over all the text, and a query may be a whole pasted message
+	words := strings.Fields(strings.ToLower(query))
+	for i, memo := range memos {
+		key, value := strings.ToLower(memo.Key), strings.ToLower(memo.Value)
+		for _, word := range words[:min(len(words), most)] {
+			if strings.Contains(value, word) || strings.Contains(key, word) {
 				scores[i]++
 			}
 		}
 	}
 }
 
-// searchTerms cuts text into words. Scripts written without spaces give each character and each pair.
-func searchTerms(text string) (terms []string) {
-	word, previous := -1, -1 // where the current word, and the last such character, began
-	for i, r := range text + " " {
-		unspaced := r > 0xdff && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
-		inWord := !unspaced && (unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r))
-		if inWord && word < 0 {
-			word = i
-		} else if !inWord && word >= 0 {
-			terms, word = append(terms, text[word:i]), -1
+// appendTerms adds a hash of each word, in lower case. Scripts written without spaces give each character and each pair.
+func appendTerms(terms []uint64, text string) []uint64 {
+	extend := func(hash uint64, r rune) uint64 { return (hash>>32 ^ hash ^ uint64(r)) * 0x9e3779b97f4a7c15 }
+	var word, previous uint64 // the word so far; the last character, if it was of such a script
+	for _, r := range text {
+		letter, unspaced := rune(0), false
+		if r <= unicode.MaxASCII {
+			letter = asciiLetters[r]
+		} else if unspaced = r > 0xdff && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai); !unspaced {
+			letter = wordLetter(r)
+		}
+		if letter != 0 {
+			word, previous = extend(word, letter), 0
+			continue
+		} else if word != 0 {
+			terms, word = append(terms, word), 0
 		}
 		if !unspaced {
-			previous = -1
+			previous = 0
 			continue
+		} else if previous != 0 {
+			terms = append(terms, extend(previous, r))
 		}
-		end := i + len(string(r))
-		if terms = append(terms, text[i:end]); previous >= 0 {
-			terms = append(terms, text[previous:end])
-		}
-		previous = i
+		previous = extend(0, r)
+		terms = append(terms, previous)
+	}
+	if word != 0 {
+		return append(terms, word)
 	}
 	return terms
 }
+
+// wordLetter returns r in lower case, or 0 if it is no part of a word.
+func wordLetter(r rune) rune {
+	if unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) {
+		return unicode.ToLower(r)
+	}
+	return 0
+}
+
+var asciiLetters = func() (letters [unicode.MaxASCII + 1]rune) {
+	for r := range letters {
+		letters[r] = wordLetter(rune(r))
+	}
+	return letters
+}()

@@ -36,21 +36,15 @@ func recallSkills(_ context.Context, s *Session, args struct {
 }
 
 // recallSearch ranks skills as memory_search ranks memos, and returns the best.
-func recallSearch(skills Skills, query string) (found Skills) {
+func recallSearch(skills Skills, query string) Skills {
 	const most = 10
-	index := &memoryIndex{postings: map[string][]posting{}}
+	var memos []*Memo
 	for _, skill := range skills {
-		index.add(&Memo{Key: skill.Name, Value: skill.Description})
+		memos = append(memos, &Memo{Key: skill.Name, Value: skill.Description})
 	}
-	scores, scoreOf := index.scores(query, len(skills)), map[*Skill]float64{}
-	index.scoreSubstrings(query, scores) // so that "chart" finds "charts"
-	for i, skill := range skills {
-		if scoreOf[skill] = scores[i]; scores[i] > 0 {
-			found = append(found, skill)
-		}
-	}
-	sortBy(found, func(a, b *Skill) int { return cmp.Compare(scoreOf[b], scoreOf[a]) })
-	return found[:min(len(found), most)]
+	scores := scoreTerms(memos, query)
+	scoreSubstrings(memos, query, scores) // so that "chart" finds "charts"
+	return bestScored(skills, scores, most)
 }
 
 func recallRecent(_ context.Context, s *Session, args struct {

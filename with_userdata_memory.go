@@ -79,7 +79,10 @@ func userdataKnownTopics(memory *Memory) string {
 	return "\nWhere one of these topics fits, use it: " + oneLine(strings.Join(topics, ", "), 500)
 }
 
-var userdataPreferenceLine = pattern(`(?m)^[-*\d. ]*([\pL\pN_ -]{1,40})=(.{1,200})$`)
+var (
+	userdataPreferenceLine = pattern(`(?m)^[-*\d. ]*([\pL\pN_ -]{1,40})=(.{1,200})$`)
+	userdataWord           = pattern(`\p{Han}|[^\PL\p{Han}]+|\pN+`)
+)
 
 // userdataPreferences reads a reply. Small models invent preferences and copy the examples,
 // so each word of a value must be one that the user used, give or take its ending.
@@ -89,7 +92,7 @@ func userdataPreferences(reply, said string) (memos []Memo) {
 	invented := func(word string) bool { return !strings.Contains(said, headOf(word, stemBytes)) }
 	for _, match := range userdataPreferenceLine().FindAllStringSubmatch(reply, most) {
 		topic, value := strings.Join(strings.Fields(strings.ToLower(match[1])), "_"), strings.TrimSpace(match[2])
-		if words := searchTerms(strings.ToLower(value)); topic != "" && words != nil && !slices.ContainsFunc(words, invented) {
+		if words := userdataWord().FindAllString(strings.ToLower(value), -1); topic != "" && words != nil && !slices.ContainsFunc(words, invented) {
 			memos = append(memos, Memo{Key: userdataPrefix + strings.TrimPrefix(topic, userdataPrefix), Value: value})
 		}
 	}
