@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,12 +19,13 @@ import urllib.error
 import urllib.request
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 from pathlib import Path
 
 from tasks import FILES, SKILL, TASKS, Task, held_out
 
 # The same for all: repeatable, and a model that loops cannot take the afternoon.
-SAMPLING = {"temperature": 0, "max_tokens": 200, "stream": False, "stream_options": None}
+SAMPLING = {"temperature": 0, "max_tokens": 400, "stream": False, "stream_options": None}
 
 
 def counting_proxy(upstream: str, used: Counter[str]) -> str:
@@ -51,63 +53,75 @@ def counting_proxy(upstream: str, used: Counter[str]) -> str:
 
 
 def command(agent: str, options: argparse.Namespace, url: str, folder: Path, ask: str) -> list[str]:
+    path = f"{Path(sys.executable).parent}:/usr/bin:/bin"  # so that all have the same Python and packages
     if agent == "satchel":
-        return [options.satchel, "--url", url, "--model", options.model, "run", "--json", ask]
+        return ["env", f"PATH={path}", options.satchel, "--url", url, "--model", options.model, "run", "--json", ask]
     # They have neither skills nor memory, so they are told where to find the one and keep the other.
     if "ship" in ask:
         ask += f" The prices are in {folder}/skills/shipping/SKILL.md."
     elif re.search("emember|my |was the", ask):
         ask += " Things to remember are kept in notes.txt."
     jail = f"bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-pid --cap-drop ALL --bind {folder} {folder}"
-    home = ["--clearenv", "--setenv", "PATH", "/usr/bin:/bin", "--setenv", "HOME", "/tmp", "--chdir", str(folder / "workspace")]
+    home = ["--clearenv", "--setenv", "PATH", path, "--setenv", "HOME", "/tmp", "--chdir", str(folder / "workspace")]
     script = Path(__file__).resolve().with_name("peer.py")
     return [*jail.split(), *home, sys.executable, str(script), agent, url, options.model, ask]
 
 
-def solve(agent: str, options: argparse.Namespace, url: str, task: Task) -> tuple[bool, str]:
-    with tempfile.TemporaryDirectory() as name:
-        folder, log = Path(name), ""
-        for path, text in {"../skills/shipping/SKILL.md": SKILL, **FILES}.items():
-            (folder / "workspace" / path).resolve().parent.mkdir(parents=True, exist_ok=True)
-            (folder / "workspace" / path).resolve().write_text(text)
-        for ask in task.asks:
-            done = subprocess.run(command(agent, options, url, folder, ask), cwd=folder, input="", capture_output=True, text=True)
-            answer = done.stdout
-            if agent == "satchel":
-                events = [json.loads(line) for line in answer.splitlines()]
-                answer = "".join(e["data"].get("message", "") for e in events if e["type"] == "turn.completed")
-                said = [e["data"] for e in events if e["type"] in ("message.completed", "action.result")]
-                log += "".join(repr(data.get("message") or data.get("result", {}).get("output"))[:400] + "\n" for data in said)
-            else:
-                log += repr(answer[-600:] + done.stderr[-300:]) + "\n"
-        if task.file:
-            result = folder / "workspace" / task.file
-            answer = result.read_text() if result.is_file() else ""
-        return bool(re.search(task.answer, answer)), log
+def lay_out(folder: Path) -> None:
+    """Every task gets the same folder afresh, as a user has one: its path is in the prompts, and so in the servers' caches."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for path, text in {"../skills/shipping/SKILL.md": SKILL, **FILES}.items():
+        (folder / "workspace" / path).resolve().parent.mkdir(parents=True, exist_ok=True)
+        (folder / "workspace" / path).resolve().write_text(text)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--satchel", required=True, help="the binary's absolute path")
-    parser.add_argument("--url", default="http://127.0.0.1:11434/v1")
-    parser.add_argument("--model", default="small")
-    parser.add_argument("--agents", default="satchel,smolagents,mini-swe-agent")
-    parser.add_argument("--tasks", choices=["all", "tuning", "held-out"], default="all")
-    options = parser.parse_args()
+def solve(agent: str, options: argparse.Namespace, url: str, task: Task, folder: Path) -> tuple[bool, str]:
+    lay_out(folder)
+    log = ""
+    for ask in task.asks:
+        done = subprocess.run(command(agent, options, url, folder, ask), cwd=folder, input="", capture_output=True, text=True)
+        answer = done.stdout
+        if agent == "satchel":
+            events = [json.loads(line) for line in answer.splitlines()]
+            answer = "".join(e["data"].get("message", "") for e in events if e["type"] == "turn.completed")
+            said = [e["data"] for e in events if e["type"] in ("message.completed", "action.result")]
+            log += "".join(repr(data.get("message") or data.get("result", {}).get("output"))[:400] + "\n" for data in said)
+        else:
+            log += repr(answer[-600:] + done.stderr[-300:]) + "\n"
+    if task.file:
+        result = folder / "workspace" / task.file
+        answer = result.read_text() if result.is_file() else ""
+    return bool(re.search(task.answer, answer)), log
+
+
+def compare(options: argparse.Namespace, folder: Path) -> None:
     used: Counter[str] = Counter()
-    url, totals = counting_proxy(options.url, used), {agent: Counter[str]() for agent in options.agents.split(",")}
+    urls = {agent: counting_proxy(url, used) for agent, url in zip(options.agents.split(","), cycle(options.urls.split(",")))}
+    totals = {agent: Counter[str]() for agent in urls}
     for number, task in enumerate(TASKS):
         if options.tasks not in ("all", "held-out" if held_out(number) else "tuning"):
             continue
         for agent, total in totals.items():
             used.clear()
             began = time.monotonic()
-            right, log = solve(agent, options, url, task)
+            right, log = solve(agent, options, urls[agent], task, folder)
             used.update(seconds=round(time.monotonic() - began), right=right, right_held_out=right and held_out(number))
             total.update(used)
             print(f"== {number} {agent} {dict(used)} {task.asks[0]}\n{log}", end="", flush=True)
     for agent, total in totals.items():
         print(agent, dict(total))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--satchel", required=True, help="the binary's absolute path")
+    parser.add_argument("--urls", default="http://127.0.0.1:11434/v1", help="a server for each agent keeps its cache warm")
+    parser.add_argument("--model", default="small")
+    parser.add_argument("--agents", default="satchel,smolagents,mini-swe-agent")
+    parser.add_argument("--tasks", choices=["all", "tuning", "held-out"], default="all")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as parent:
+        compare(options, Path(parent) / "agent")
 
 
 if __name__ == "__main__":
