@@ -45,18 +45,23 @@ func BenchmarkStartWithSkills(b *testing.B) {
 	})
 }
 
-func benchMemory(b *testing.B, keys int) (*Memory, *rand.Rand) {
+func benchMedian(values []float64) float64 {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
+
+func benchKeys(p *project, keys int) *rand.Rand {
 	random, content := rand.New(rand.NewPCG(2, 2)), map[string]string{}
 	for i := range keys {
 		content[fmt.Sprint("key_", i)] = benchWords(random, 20)
 	}
-	m := newProject(b).Write("workspace/_memory.json", string(encodeJSON(content))).Agent().Memory
-	return m, random
+	p.Write("workspace/_memory.json", string(encodeJSON(content)))
+	return random
 }
 
 func BenchmarkMemorySet(b *testing.B) {
 	benchSizes(b, 10000, func(b *testing.B, n int) {
-		m, random := benchMemory(b, n)
+		p := newProject(b)
+		random, m := benchKeys(p, n), p.Agent().Memory
 		for b.Loop() {
 			must(b, m.Set(fmt.Sprint("key_", random.IntN(2*n)), benchWords(random, 20)))
 		}
@@ -65,14 +70,19 @@ func BenchmarkMemorySet(b *testing.B) {
 
 func BenchmarkMemorySearch(b *testing.B) {
 	benchSizes(b, 10000, func(b *testing.B, n int) {
-		m, random := benchMemory(b, n)
-		began := time.Now()
-		m.Search("first", 5)
-		first := time.Since(began)
+		p, firsts := newProject(b), []float64{}
+		random, m := benchKeys(p, n), new(Memory)
+		for range 9 {
+			m = p.Agent().Memory
+			runtime.GC() // a model's reply comes between opening and searching
+			began := time.Now()
+			m.Search(benchWords(random, 3), 5)
+			firsts = append(firsts, time.Since(began).Seconds()*1000)
+		}
 		for b.Loop() {
 			m.Search(benchWords(random, 3), 5)
 		}
-		b.ReportMetric(first.Seconds()*1000, "first-ms")
+		b.ReportMetric(benchMedian(firsts), "first-ms")
 	})
 }
 
@@ -133,9 +143,8 @@ func BenchmarkRunRound(b *testing.B) {
 		replied = time.Time{}
 		wantHas(b, p.Run("", "--url", server.URL, "--max-rounds", "30", "run", "go").Stderr, "  42")
 	}
-	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-	b.ReportMetric(median(rounds), "round-ms")
-	b.ReportMetric(median(bare), "bare-python-ms")
+	b.ReportMetric(benchMedian(rounds), "round-ms")
+	b.ReportMetric(benchMedian(bare), "bare-python-ms")
 }
 
 // BenchmarkSoak is far more turns than a person takes in an hour, each with code and a save. It reports what is left over.

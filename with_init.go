@@ -23,7 +23,7 @@ import (
 //go:embed go.mod ruff.toml README.md CHANGELOG.md LICENSE
 //go:embed agent.go agent_*.go base_*.go coderunner.go coderunner_*.go llmclient.go llmclient_*.go
 //go:embed skillloader.go skillloader_*.go m[ae][im][no][._r]*go with_*.go assets
-//go:embed harness_test.go examples_test.go manual_test.go performance_test.go tests/README.md tests/*.txt tests/*.py tests/fixtures tests/mocks
+//go:embed harness_test.go examples_test.go manual_test.go performance*_test.go tests/README.md tests/*.txt tests/*.py tests/fixtures tests/mocks
 //go:embed references/*.md references/examples
 var initSource embed.FS
 
