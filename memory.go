@@ -210,16 +210,22 @@ func (m *Memory) live() []*Memo {
 	return m.order
 }
 
-// publish writes the public file.
-func (m *Memory) publish() error {
+// render spells the public file.
+func (m *Memory) render() []byte {
 	data := append(make([]byte, 0, len(m.seen)+1024), '{')
 	for _, memo := range m.live() {
 		if memo.line == nil {
-			memo.line = fmt.Appendf(nil, "\n  %s: %s,", encodeJSON(memo.Key), memo.raw)
+			memo.line = slices.Concat([]byte("\n  "), encodeJSON(memo.Key), []byte(": "), memo.raw, []byte(","))
 		}
 		data = append(data, memo.line...)
 	}
-	if data = append(bytes.TrimSuffix(data, []byte(",")), "\n}\n"...); len(data) > maxMemoryBytes {
+	return append(bytes.TrimSuffix(data, []byte(",")), "\n}\n"...)
+}
+
+// publish writes the public file.
+func (m *Memory) publish() error {
+	data := m.render()
+	if len(data) > maxMemoryBytes {
 		return fmt.Errorf("%s would pass the limit of %s; delete some keys", m.path, byteCount(maxMemoryBytes))
 	}
 	if err := writeDurably(m.path, data); err != nil {

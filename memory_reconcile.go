@@ -27,7 +27,7 @@ func (m *Memory) reconcile() error {
 		return err
 	}
 	if m.apply(writes); writes != nil {
-		m.seen = nil
+		m.seen = m.render() // as its writer left the file; if it still is, it need not be parsed
 	}
 	if err := m.reconcileFile(); err != nil {
 		return err

@@ -135,6 +135,8 @@ func TestMemorySearch(t *testing.T) {
 	wantEqual(t, search("北京"), "城市 food")
 	wantEqual(t, search("floo"), "office")
 	wantEqual(t, search("zebra"), "")
+	must(t, m.Set("trip", "Зимой едем в СОЧИ, then Zürich"))
+	wantEqual(t, search("сочи cat")+", "+search("ZÜRICH"), "trip pet_name, trip")
 	must(t, m.Set("office", "a zebra crossing"))
 	m.Delete("diet")
 	wantEqual(t, search("zebra")+search("floor fish"), "office")
