@@ -20,6 +20,7 @@ const (
 
 	sourceSubagent = "subagent"
 	subagentTool   = "delegate"
+	subagentHelp   = "Hand tasks to subagents, which work side by side."
 )
 
 // A Delegation is a task for the agent of that name.
@@ -183,9 +184,11 @@ func subagentCheckDepth(s *Session) error {
 
 // subagentOffer gives a session the tool and the catalogue for these subagents, in place of any that it had.
 func subagentOffer(s *Session, files []*agentFile) {
-	s.Tools = slices.DeleteFunc(s.Tools, func(t *Tool) bool { return t.Name == subagentTool })
+	s.Tools = slices.DeleteFunc(s.Tools, func(t *Tool) bool { return t.Description == subagentHelp })
 	if files == nil || subagentCheckDepth(s) != nil {
 		return
+	} else if s.Tool(subagentTool) != nil {
+		s.Agent.Warn("Your tool %s is hidden in a session with subagents, which need that name. Rename it.", subagentTool)
 	}
 	var names []any
 	catalogue := "Subagents, for " + subagentTool + ":"
@@ -195,12 +198,12 @@ func subagentOffer(s *Session, files []*agentFile) {
 	}
 	schema := schemaOf(reflect.TypeFor[subagentArgs](), true)
 	schema.property("tasks").child("items").property("agent")["enum"] = names
-	s.AddTool(&Tool{Name: subagentTool, Description: "Hand tasks to subagents, which work side by side.", Schema: schema, Run: subagentRunTool})
+	s.AddTool(&Tool{Name: subagentTool, Description: subagentHelp, Schema: schema, Run: subagentRunTool})
 	stateOf[subagentState](&s.State).catalogue = catalogue
 }
 
 func subagentSection(s *Session) string {
-	if s.Tool(subagentTool) == nil {
+	if tool := s.Tool(subagentTool); tool == nil || tool.Description != subagentHelp {
 		return ""
 	}
 	return stateOf[subagentState](&s.State).catalogue

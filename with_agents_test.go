@@ -269,3 +269,14 @@ func TestSubagentCatalogueCanBeRemovedBeforehand(t *testing.T) {
 	a.Prompt.Remove("subagents")
 	wantLacks(t, openTestSession(t, a, SessionOptions{}).SystemPrompt(t.Context()), "Subagents, for")
 }
+
+func TestAToolNamedDelegateIsNotLostInSilence(t *testing.T) {
+	t.Parallel()
+	for config, kept := range map[string]bool{`{}`: true, `{"agents": {"subagents": ["aide"]}}`: false} {
+		p := agentsTestProject(t, "aide", "description: Helps.").Write("config.json", config)
+		a, own := p.Agent(), &Tool{Name: "delegate"}
+		a.AddTool(own)
+		wantEqual(t, openTestSession(t, a, SessionOptions{}).Tool("delegate") == own, kept)
+		wantEqual(t, strings.Contains(p.Warnings(), "Rename it"), !kept)
+	}
+}
