@@ -100,10 +100,8 @@ func (a *Agent) OfferTool(tools ...*Tool) {
 }
 
 func (a *Agent) checkToolNames() error {
-	for _, glob := range slices.Concat(a.Config.Tools, a.Config.Approve) {
-		if _, err := path.Match(glob, ""); err != nil {
-			return UsageError{fmt.Errorf("%s: %q in \"tools\" or \"approve\" is not a valid glob", a.Config.File, glob)}
-		}
+	if err := cmp.Or(checkGlobs("tools", a.Config.Tools...), checkGlobs("approve", a.Config.Approve...)); err != nil {
+		return UsageError{fmt.Errorf("%s: %w", a.Config.File, err)}
 	}
 	a.warnOfUnmatched("tools", a.Config.Tools, nil)
 	return nil
@@ -121,6 +119,15 @@ func (a *Agent) warnOfUnmatched(key string, globs []string, more []*Tool) {
 			a.Warn("%s: no tool matches %q in %q; the nearest is %q", a.Config.File, glob, key, nearest(glob, names))
 		}
 	}
+}
+
+func checkGlobs(key string, globs ...string) error {
+	for _, glob := range globs {
+		if _, err := path.Match(glob, ""); err != nil {
+			return fmt.Errorf("%q in %q is not a valid glob", glob, key)
+		}
+	}
+	return nil
 }
 
 func matchesAny(globs []string, name string) bool {

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -108,6 +110,24 @@ func TestChildGetsOnlyItsEnvironmentAndNothingOfTheModels(t *testing.T) {
 	wantEqual(t, string(out), "A=2\nPATH=/usr/bin:/bin\n")
 	wantHas(t, w.NewChild(t.Context(), []string{"workspace/bin/env"}, nil).Run(), "the model can write")
 	wantHas(t, w.NewChild(t.Context(), []string{"no-such-program"}, BasicEnvironment()).Run(), "no-such-program", "not found")
+}
+
+func TestPythonStartsWhileAFastModelWritesCode(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	s := p.Session("--url", strings.TrimSuffix(p.Model.URL, "/v1")+"/fast")
+	runner := s.Agent.Runner
+	p.Model.Mux.HandleFunc("/fast/chat/completions", func(w http.ResponseWriter, _ *http.Request) {
+		eventually(t, "there is a spare", func() bool {
+			io.WriteString(w, `data: {"choices":[{"delta":{"content":"`+"`x` "+`"}}]}`+"\n\n")
+			w.(http.Flusher).Flush()
+			runner.mu.Lock()
+			defer runner.mu.Unlock()
+			return runner.spare != nil
+		})
+		writeFakeReply(w, "done")
+	})
+	mustAsk(t, s, "go")
 }
 
 func TestASpareIsNotUsedOnceItsFilesWereReplaced(t *testing.T) {

@@ -54,7 +54,7 @@ func (b agentsBinding) tools(s *Session) ([]*Tool, error) {
 	tool := cmp.Or(s.Tool(b.Tool), s.Agent.Builtins[b.Tool])
 	switch {
 	case agentsIsGlob(b.Tool) && b.isPlain():
-		return slices.DeleteFunc(slices.Clone(s.Tools), func(t *Tool) bool { return !matchesAny([]string{b.Tool}, t.Name) }), hookCheckGlobs("tools", []string{b.Tool})
+		return slices.DeleteFunc(slices.Clone(s.Tools), func(t *Tool) bool { return !matchesAny([]string{b.Tool}, t.Name) }), checkGlobs("tools", b.Tool)
 	case b.Tool == subagentTool && b.isPlain(): // it comes with "subagents"
 		return nil, nil
 	case tool == nil && strings.Contains(b.Tool, "__"): // its server may only be down

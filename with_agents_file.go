@@ -104,7 +104,7 @@ func (f *agentFile) decode(a *Agent, header Frontmatter, name string) (err error
 		return fmt.Errorf(`its "name" is %q, but an agent is named by its file; remove that key`, f.Name)
 	}
 	f.commands, err = hookCommands(a, f.Hooks)
-	return cmp.Or(err, hookCheckGlobs("approve", f.Approve), hookCheckGlobs("stop_after", f.StopAfter))
+	return cmp.Or(err, checkGlobs("approve", f.Approve...), checkGlobs("stop_after", f.StopAfter...))
 }
 
 // agentsSpellOut expands the short forms: "a, b" for a list, and a bare name for a binding that changes nothing.

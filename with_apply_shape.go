@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,10 +42,8 @@ func (k *applyShape) readMetadata() (err error) {
 	fields, _ := k.Header["metadata"].(map[string]any)
 	metadata := Frontmatter(fields)
 	k.identity, k.tools = metadata.Text("identity"), metadata.List("tools")
-	for _, glob := range k.tools {
-		if _, err := path.Match(glob, ""); err != nil {
-			return fmt.Errorf("%q in metadata.tools is not a valid glob", glob)
-		}
+	if err := checkGlobs("metadata.tools", k.tools...); err != nil {
+		return err
 	}
 	if text := metadata.Text("temperature"); text != "" {
 		value, err := strconv.ParseFloat(text, 64)

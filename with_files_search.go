@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -51,8 +50,8 @@ func (r *filesReport) result() Result {
 
 // filesSelector returns a test for the entries below start. Its glob may also hold choices, as in *.{go,py}.
 func filesSelector(start filesEntry, glob string) (func(filesEntry) bool, error) {
-	if _, err := path.Match(glob, ""); err != nil {
-		return nil, fmt.Errorf("the glob %q is malformed", glob)
+	if err := checkGlobs("glob", glob); err != nil {
+		return nil, err
 	}
 	before, rest, _ := strings.Cut(strings.TrimPrefix(cmp.Or(glob, "*"), "./"), "{")
 	choices, after, _ := strings.Cut(rest, "}")

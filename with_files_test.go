@@ -170,7 +170,7 @@ func TestFilesListAndGrep(t *testing.T) {
 		{"list_files", `{"glob": "**/*.go"}`, "z.go"},
 		{"list_files", `{"glob": "a/**/c.*"}`, "a/b/c.py"},
 		{"list_files", `{"glob": "*.js"}`, "[nothing found; what git ignores is searched only when given as path]"},
-		{"list_files", `{"glob": "["}`, `the glob "[" is malformed`},
+		{"list_files", `{"glob": "["}`, `"[" in "glob" is not a valid glob`},
 		{"list_files", `{"limit": 1}`, ".gitignore [cut after 1; narrow it with path or glob, or raise limit]"},
 		{"grep", `{"pattern": "func"}`, "z.go:1:func A() a/keep.log:1:func a/b/c.py:1:def func():"},
 		{"grep", `{"pattern": "^func.*[b)]$", "ignore_case": true}`, "z.go:1:func A() z.go:3:FUNC b"},

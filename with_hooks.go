@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"maps"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -51,7 +50,7 @@ func hookSetup(a *Agent) error {
 	a.Config.Section("hooks", &configs)
 	a.Config.Section("stop_after", &stopAfter)
 	commands, err := hookCommands(a, configs)
-	if err := cmp.Or(err, hookCheckGlobs("stop_after", stopAfter)); err != nil {
+	if err := cmp.Or(err, checkGlobs("stop_after", stopAfter...)); err != nil {
 		return UsageError{fmt.Errorf("%s: %w", a.Config.File, err)}
 	}
 	a.Prompt.Set("session_start", func(s *Session) string { return stateOf[hookPrompt](&s.State).text })
@@ -128,16 +127,7 @@ func (c hookConfig) check(a *Agent) (argv []string, err error) {
 			return nil, fmt.Errorf("the model can write %s, and a hook runs unconfined; move it out of the workspace", word)
 		}
 	}
-	return argv, hookCheckGlobs("tools", c.Tools)
-}
-
-func hookCheckGlobs(key string, globs []string) error {
-	for _, glob := range globs {
-		if _, err := path.Match(glob, ""); err != nil {
-			return fmt.Errorf("%q in %q is not a valid glob", glob, key)
-		}
-	}
-	return nil
+	return argv, checkGlobs("tools", c.Tools...)
 }
 
 // hookFields is what a command is told. It may change those that are pointers.
