@@ -137,6 +137,7 @@ func (r *Runner) startIn(tier *Tier, python *Interpreter, job Job) (*sandbox, er
 	argv := job.Command
 	if argv == nil {
 		// -c puts the current folder on the import path, where a planted json.py would run first.
+		// -u costs a talkative script time, but a timeout then loses none of its output.
 		argv = []string{python.Executable, "-u", "-c", `import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())`, r.likelyPrelude(), pythonBootstrap}
 	}
 	child := newChild(context.Background(), argv, r.environment(python, job))

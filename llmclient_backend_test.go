@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -39,7 +40,7 @@ type backendWire struct {
 //	:action  the text is [MEMORY SET a=1]
 //	:broken  the stream ends after "Hello, "
 //	:silent  the stream stalls there
-func backendMock(t *testing.T, wire backendWire, llm string, names ...string) *project {
+func backendMock(t testing.TB, wire backendWire, llm string, names ...string) *project {
 	p := newProject(t)
 	mocks, err := readText("tests/mocks/"+wire.Name+".txt", 1<<20)
 	must(t, err)
@@ -91,6 +92,20 @@ func backendComplete(t *testing.T, m *Model, images ...Image) (reply *Reply, str
 		streamed = Delta{streamed.Text + d.Text, streamed.Reasoning + d.Reasoning, streamed.Notice + d.Notice}
 	})
 	return reply, streamed, err
+}
+
+// benchBackend times one turn of many rounds. Every request carries the whole history, so no client can be linear.
+func benchBackend(b *testing.B, wire backendWire) {
+	benchSizes(b, 100, func(b *testing.B, n int) {
+		for b.Loop() {
+			p := backendMock(b, wire, "", append(slices.Repeat([]string{"text:action"}, n), "text")...)
+			wantHas(b, p.Run("", "--max-rounds", "9999", "run", "go").Stdout, "Hello, wörld.")
+		}
+	})
+}
+
+func BenchmarkChatRounds(b *testing.B) {
+	benchBackend(b, backendWire{Name: "chat", Path: "/chat/completions"})
 }
 
 func TestBackendChat(t *testing.T) {

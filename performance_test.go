@@ -86,16 +86,30 @@ func BenchmarkMemorySearch(b *testing.B) {
 	})
 }
 
+func benchSession(b *testing.B, a *Agent, id string, messages int) {
+	s, random := openTestSession(b, a, SessionOptions{ID: id}), rand.New(rand.NewPCG(3, 3))
+	for i := range messages {
+		s.History.Append(Entry{Type: EntryMessage, Message: &Message{Role: []string{RoleUser, RoleAssistant}[i%2], Text: benchWords(random, 60)}})
+	}
+	must(b, s.Close())
+}
+
 func BenchmarkResume(b *testing.B) {
 	benchSizes(b, 10000, func(b *testing.B, n int) {
-		a, random := newProject(b).Agent(), rand.New(rand.NewPCG(3, 3))
-		s := openTestSession(b, a, SessionOptions{ID: "long"})
-		for i := range n {
-			s.History.Append(Entry{Type: EntryMessage, Message: &Message{Role: []string{RoleUser, RoleAssistant}[i%2], Text: benchWords(random, 60)}})
-		}
-		for s.Close(); b.Loop(); s.Close() {
-			s = openTestSession(b, a, SessionOptions{ID: "long"})
+		a := newProject(b).Agent()
+		for benchSession(b, a, "long", n); b.Loop(); {
+			s := openTestSession(b, a, SessionOptions{ID: "long"})
 			wantEqual(b, len(s.History.Context()), n)
+			s.Close()
+		}
+	})
+}
+
+func BenchmarkPipedInput(b *testing.B) {
+	benchSizes(b, 10000, func(b *testing.B, n int) {
+		p, input := newProject(b), benchLines(n)
+		for p.Model.Always("Read."); b.Loop(); {
+			wantHas(b, p.Run(input, "run", "go").Stdout, "Read.")
 		}
 	})
 }

@@ -8,6 +8,8 @@ import (
 
 func anthropicWire() backendWire { return backendWire{Name: "anthropic", Path: "/messages"} }
 
+func BenchmarkAnthropicRounds(b *testing.B) { benchBackend(b, anthropicWire()) }
+
 func TestAnthropicBackend(t *testing.T) { testBackend(t, anthropicWire()) }
 
 // anthropicShape lists a request's messages by role and type of block, with a star where the cache is marked.

@@ -158,3 +158,29 @@ func historyCheckTree(t *testing.T, s *Session) {
 	}
 	wantEqual(t, results, calls)
 }
+
+func BenchmarkHistory(b *testing.B) {
+	for name, command := range map[string][]string{"show": {"", "sessions show long --tree"}, "export": {"", "sessions export long"}, "edit": {"/edit #2 other\n/undo\n/tree\n", "--session long"}} {
+		b.Run(name, func(b *testing.B) {
+			benchSizes(b, 1000, func(b *testing.B, n int) {
+				p := newProject(b)
+				for benchSession(b, p.Agent(), "long", n); b.Loop(); {
+					wantEqual(b, p.Run(command[0], strings.Fields(command[1])...).Code, 0)
+				}
+			})
+		})
+	}
+}
+
+func BenchmarkSessionsList(b *testing.B) {
+	benchSizes(b, 100, func(b *testing.B, n int) {
+		p := newProject(b)
+		a := p.Agent()
+		for i := range n {
+			benchSession(b, a, fmt.Sprint("talk", i), 100)
+		}
+		for b.Loop() {
+			wantEqual(b, strings.Count(p.Run("", "sessions").Stdout, "talk"), n)
+		}
+	})
+}

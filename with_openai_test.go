@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -76,4 +77,16 @@ func TestOpenAITakesAHistoryThatDoesNotAlternate(t *testing.T) {
 		{"role": "user", "content": "a document"}, {"role": "user", "content": "a question"}]}`)
 	wantEqual(t, p.Model.Last().last(), "a document\n\na question")
 	wantLacks(t, p.Model.Last().Raw, "interrupted")
+}
+
+func BenchmarkOpenAIHistory(b *testing.B) {
+	benchSizes(b, 1000, func(b *testing.B, n int) {
+		p := newProject(b)
+		c, _ := httpStartProgram(p)
+		pair := fmt.Sprintf(`{"role": "user", "content": %[1]q}, {"role": "assistant", "content": %[1]q},`, benchLines(5))
+		body := `{"messages": [` + strings.Repeat(pair, n/2) + `{"role": "user", "content": "now"}]}`
+		for p.Model.Always("Done."); b.Loop(); {
+			wantHas(b, c.want(200, openaiRoute, body), "Done.")
+		}
+	})
 }

@@ -190,3 +190,14 @@ func TestReplayRecordsOneConversation(t *testing.T) {
 	wantLacks(t, p.Read("r.json"), "private", "two")
 	wantHas(t, channel.Seen(EventNotice), "not in the recording")
 }
+
+func BenchmarkRecordAndTest(b *testing.B) {
+	benchSizes(b, 100, func(b *testing.B, n int) {
+		for b.Loop() {
+			p := newProject(b)
+			p.Model.Always("Noted.")
+			wantEqual(b, p.Run(strings.Repeat("Hello again.\n", n), "--record", "a.json").Code, 0)
+			wantEqual(b, p.Run("", "test", "a.json").Code, 0)
+		}
+	})
+}

@@ -7,6 +7,8 @@ import (
 
 func responsesWire() backendWire { return backendWire{Name: "responses", Path: "/responses"} }
 
+func BenchmarkResponsesRounds(b *testing.B) { benchBackend(b, responsesWire()) }
+
 func TestResponsesBackend(t *testing.T) { testBackend(t, responsesWire()) }
 
 func TestResponsesSendsItemsBackInOrder(t *testing.T) {
