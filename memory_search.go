@@ -112,7 +112,7 @@ func appendTerms(terms []uint64, text string) []uint64 {
 		letter, unspaced := rune(0), false
 		if r <= unicode.MaxASCII {
 			letter = asciiLetters[r]
-		} else if unspaced = r > 0xdff && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai); !unspaced {
+		} else if unspaced = isUnspaced(r); !unspaced {
 			letter = wordLetter(r)
 		}
 		if letter != 0 {
@@ -134,6 +134,10 @@ func appendTerms(terms []uint64, text string) []uint64 {
 		return append(terms, word)
 	}
 	return terms
+}
+
+func isUnspaced(r rune) bool {
+	return r > 0xdff && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
 }
 
 // wordLetter returns r in lower case, or 0 if it is no part of a word.

@@ -79,20 +79,24 @@ func userdataKnownTopics(memory *Memory) string {
 	return "\nWhere one of these topics fits, use it: " + oneLine(strings.Join(topics, ", "), 500)
 }
 
-var (
-	userdataPreferenceLine = pattern(`(?m)^[-*\d. ]*([\pL\pN_ -]{1,40})=(.{1,200})$`)
-	userdataWord           = pattern(`\p{Han}|[^\PL\p{Han}]+|\pN+`)
-)
+var userdataPreferenceLine = pattern(`(?m)^[-*\d. ]*([\pL\pN_ -]{1,40})=(.{1,200})$`)
 
 // userdataPreferences reads a reply. Small models invent preferences and copy the examples,
 // so each word of a value must be one that the user used, give or take its ending.
 func userdataPreferences(reply, said string) (memos []Memo) {
 	const most, stemBytes = 5, 6
 	said = strings.ToLower(said)
-	invented := func(word string) bool { return !strings.Contains(said, headOf(word, stemBytes)) }
+	terms := appendTerms(nil, said)
+	invented := func(word string) bool {
+		if strings.ContainsFunc(word, isUnspaced) { // it is a whole phrase, so each character and each pair must be the user's
+			return slices.ContainsFunc(appendTerms(nil, word), func(term uint64) bool { return !slices.Contains(terms, term) })
+		}
+		return !strings.Contains(said, headOf(word, stemBytes))
+	}
 	for _, match := range userdataPreferenceLine().FindAllStringSubmatch(reply, most) {
 		topic, value := strings.Join(strings.Fields(strings.ToLower(match[1])), "_"), strings.TrimSpace(match[2])
-		if words := userdataWord().FindAllString(strings.ToLower(value), -1); topic != "" && words != nil && !slices.ContainsFunc(words, invented) {
+		words := strings.FieldsFunc(strings.ToLower(value), func(r rune) bool { return wordLetter(r) == 0 })
+		if topic != "" && len(words) > 0 && !slices.ContainsFunc(words, invented) {
 			memos = append(memos, Memo{Key: userdataPrefix + strings.TrimPrefix(topic, userdataPrefix), Value: value})
 		}
 	}

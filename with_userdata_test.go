@@ -116,3 +116,13 @@ func TestUserdataExampleAccompanies(t *testing.T) {
 	wantHas(t, p.Model.Last().last(), "dog = Rex")
 	wantLacks(t, p.Model.Last().last(), "Petrel", "Oslo")
 }
+
+func TestUserdataKeepsOnlyTheUsersWordsInAnyScript(t *testing.T) {
+	for value, said := range map[string][2]string{
+		"用英文": {"请用英文回答", "英国的文件有什么用"}, "ですます": {"ですますで", "これはペンです"},
+		"हिंदी": {"हिंदी में", "यह दो है"}, "vim9": {"I use Vim9.", "I use vim. Fix line 9"},
+	} {
+		wantEqual(t, len(userdataPreferences("topic = "+value, said[0])), 1)
+		wantEqual(t, len(userdataPreferences("topic = "+value, said[1])), 0)
+	}
+}
