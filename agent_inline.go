@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -13,8 +14,9 @@ func readActions(reply string, known func(string) bool) (kept, prose string, cal
 	if call, isCall := wholeReplyCall(reply, known); isCall {
 		return "", "", call
 	}
-	reply = restoreBrackets(reply)
+	reply = bareRead().ReplaceAllString(reply, "[$1]$2")
 	scanner := actionScanner{text: reply}
+	scanner.bareWrite()
 	scanner.scan()
 	var keptText, proseText strings.Builder
 	from, awaited := 0, false
@@ -41,23 +43,26 @@ type foundAction struct {
 
 // awaited reports whether the action has a result that the model cannot know.
 func (a foundAction) awaited() bool {
-	return a.block || a.calls[0].Name != "memory_set" && a.calls[0].Name != "memory_del"
+	return a.block || slices.Contains([]string{"memory_get", "memory_list", "memory_search", "load_skill"}, a.calls[0].Name)
 }
 
-var bareAction = pattern(`^(MEMORY (?:SET [\w.-]+=[^\n]*\S|(?:GET|DEL) [\w.-]+|LIST)|SKILL LOAD [\w.-]+)[ \r]*(?:\n|$)`)
-
-// restoreBrackets mends a first line that is an action but for its brackets, which small models drop there.
-func restoreBrackets(reply string) string {
-	if match := bareAction().FindStringSubmatch(reply); match != nil {
-		return "[" + match[1] + "]" + reply[len(match[1]):]
-	}
-	return reply
-}
+// Small models drop the brackets of an action that opens their reply. One that only reads is mended.
+// One that writes is corrected, since it may be prose, or cut off.
+var (
+	bareRead  = pattern(`^((?:MEMORY GET|SKILL LOAD) [\pL\pN_.-]+)([ \r]*(?:\n|$))`)
+	bareWrite = pattern(`^MEMORY (?:SET [^\s=\[]+=|DEL [^\s\[]+[ \r]*(?:\n|$))`)
+)
 
 type actionScanner struct {
 	text  string
 	at    int
 	found []foundAction
+}
+
+func (s *actionScanner) bareWrite() {
+	if s.at = len(bareWrite().FindString(s.text)); s.at > 0 {
+		s.add(0, false, correction("", "Without square brackets, that did not run. To run it, write [MEMORY SET key=value] or [MEMORY DEL key]."))
+	}
 }
 
 func (s *actionScanner) scan() {

@@ -58,7 +58,10 @@ func inlineCases() [][2]string {
 		{"[MEMORY SET k][MEMORY GET][MEMORY ADD x]", "! ! !"},
 		{"[MEMORY SET k=[1]\n[MEMORY GET k]", "! " + get},
 		{"MEMORY GET k \r\nIt is 5.", get},
-		{"MEMORY SET k=a b", `memory_set{"key":"k","value":"a b"}`},
+		{"MEMORY GET größe", `memory_get{"key":"größe"}`},
+		{"MEMORY SET k=a [MEMORY GET k]", "! " + get},
+		{"MEMORY DEL k\n\nThat is what you would type.", "!"},
+		{"MEMORY LIST\n- city", ""},
 		{"SKILL LOAD pdf\n[MEMORY GET k]", `load_skill{"name":"pdf"} ` + get},
 		{"MEMORY GET recalls a value.", ""},
 		{"To forget it, write\nMEMORY DEL k", ""},
@@ -97,6 +100,7 @@ func TestInventedResultsAreNotKept(t *testing.T) {
 		"Let me see.\n```run\nx\n```\nIt is 5.": "Let me see.\n```run\nx\n```",
 		"[SKILL LOAD post]\nIt costs 5.":        "[SKILL LOAD post]",
 		"MEMORY GET k\nIt is 5.":                "[MEMORY GET k]",
+		"[MEMORY SAVE k] A poem.":               "[MEMORY SAVE k] A poem.",
 		"[MEMORY SET k=5] Noted.":               "[MEMORY SET k=5] Noted.",
 	} {
 		kept, _, _ := readActions(reply, func(string) bool { return true })

@@ -52,6 +52,7 @@ func defaultPrompt() Prompt {
 }
 
 const (
+	guessRule   = "Never guess what you can compute or look up."
 	runRule     = "Python in a block labelled run is executed"
 	setRule     = "[MEMORY SET key=value]"
 	getRule     = "[MEMORY GET key]"
@@ -59,8 +60,11 @@ const (
 )
 
 func behaviourSection(s *Session) string {
-	text := "Never guess what you can compute or look up. Reply with just an action, and its result comes back to you. Then answer briefly."
-	if slices.ContainsFunc(s.VisibleTools(), func(t *Tool) bool { return t.usage == runRule }) {
+	tools, text := s.VisibleTools(), guessRule
+	if len(tools) > 0 {
+		text += " Reply with just an action, and its result comes back to you. Then answer briefly."
+	}
+	if slices.ContainsFunc(tools, func(t *Tool) bool { return t.usage == runRule }) {
 		return "You can run Python, and with it read and write the user's files. " + text // or they say that they cannot
 	}
 	return text

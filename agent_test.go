@@ -316,3 +316,12 @@ func TestActionsPastTheLimitDoNotRun(t *testing.T) {
 	wantEqual(t, mustAsk(t, s, "go")+spellMemory(s.Agent.Memory), "done")
 	wantHas(t, p.Model.Last().last(), "did not run")
 }
+
+func TestTheClosingNoteFollowsOnlyAChangeThatWorked(t *testing.T) {
+	t.Parallel()
+	for reply, noted := range map[string]bool{"[MEMORY SET a=1]": true, "[MEMORY GET b][MEMORY SET a=1]": false, "[MEMORY LIST]": false} {
+		p := newProject(t, reply, "done")
+		mustAsk(t, p.Session(), "go")
+		wantEqual(t, strings.Contains(p.Model.Last().last(), "answer the user now"), noted)
+	}
+}

@@ -179,8 +179,8 @@ func (t *Turn) roundsNote() string {
 }
 
 // closingNote follows a change. Without it a small model makes the change again, or tries DEL on what it has just saved.
-func closingNote(call ToolCall, result Result) string {
-	if call.Inline && !result.Failed && (result.Changed || result.Files != nil) {
+func closingNote(applies bool, last Result) string {
+	if applies && (last.Changed || last.Files != nil) {
 		return "(If that was all, answer the user now.)"
 	}
 	return ""
@@ -229,7 +229,7 @@ func (s *Session) giveCallIDs(calls []ToolCall) {
 
 // act runs a reply's calls in order. Each result is recorded before it is shown, and before the next call starts.
 func (t *Turn) act(ctx context.Context, calls []ToolCall) (stop bool, err error) {
-	s := t.Session
+	s, allWell := t.Session, true
 	for i, call := range calls {
 		if ctx.Err() != nil {
 			break
@@ -242,8 +242,9 @@ func (t *Turn) act(ctx context.Context, calls []ToolCall) (stop bool, err error)
 		if previous, repeated := t.results[action]; repeated && previous == result.Text {
 			message.Note = "(A repeat: the same action gave the same result before.)"
 		}
+		allWell = allWell && !result.Failed
 		if t.results[action] = result.Text; i == len(calls)-1 && !result.Stop {
-			message.Note = strings.TrimSpace(message.Note + "\n" + cmp.Or(t.roundsNote(), closingNote(call, result)))
+			message.Note = strings.TrimSpace(message.Note + "\n" + cmp.Or(t.roundsNote(), closingNote(call.Inline && allWell, result)))
 		}
 		err := s.record(context.WithoutCancel(ctx), message, 0)
 		if s.emitResult(made, result); err != nil {

@@ -117,6 +117,9 @@ func TestPythonStartsWhileAFastModelWritesCode(t *testing.T) {
 	p := newProject(t)
 	s := p.Session("--url", strings.TrimSuffix(p.Model.URL, "/v1")+"/fast")
 	runner := s.Agent.Runner
+	if runner.Usable() != nil {
+		t.Skip("there is no Python")
+	}
 	p.Model.Mux.HandleFunc("/fast/chat/completions", func(w http.ResponseWriter, _ *http.Request) {
 		eventually(t, "there is a spare", func() bool {
 			io.WriteString(w, `data: {"choices":[{"delta":{"content":"`+"`x` "+`"}}]}`+"\n\n")

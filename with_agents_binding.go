@@ -55,7 +55,7 @@ func (b agentsBinding) tools(s *Session) ([]*Tool, error) {
 	switch {
 	case agentsIsGlob(b.Tool) && b.isPlain():
 		return slices.DeleteFunc(slices.Clone(s.Tools), func(t *Tool) bool { return !matchesAny([]string{b.Tool}, t.Name) }), checkGlobs("tools", b.Tool)
-	case b.Tool == subagentTool && b.isPlain(): // it comes with "subagents"
+	case b.Tool == subagentTool && b.isPlain() && (tool == nil || tool.Description == subagentHelp): // it comes with "subagents"
 		return nil, nil
 	case tool == nil && strings.Contains(b.Tool, "__"): // its server may only be down
 		s.Agent.Warn("the tool %s is not there, so the agent goes without it", b.Tool)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -278,5 +279,8 @@ func TestAToolNamedDelegateIsNotLostInSilence(t *testing.T) {
 		a.AddTool(own)
 		wantEqual(t, openTestSession(t, a, SessionOptions{}).Tool("delegate") == own, kept)
 		wantEqual(t, strings.Contains(p.Warnings(), "Rename it"), !kept)
+		s := openTestSession(t, a, SessionOptions{})
+		listed, _ := agentsBinding{Tool: "delegate"}.tools(s)
+		wantEqual(t, slices.Contains(listed, own), kept)
 	}
 }

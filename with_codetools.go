@@ -72,7 +72,7 @@ func (c codetoolsConfig) run(ctx context.Context, call *Call) (Result, error) {
 	}
 	ctx = context.WithValue(ctx, codetoolsScriptKey{}, script)
 	result, err := call.Session.RunJob(ctx, Job{Code: args.Code, Prelude: codetoolsPrelude, Call: script.answer})
-	if result.Changed = script.last.Changed; script.last.Stop {
+	if result.Changed = script.last.Changed && !script.last.Failed; script.last.Stop {
 		result.Text, result.Stop = script.last.Text, true
 	}
 	return result, err

@@ -31,9 +31,9 @@ func TestCodetoolsFiftyCallsTakeOneRound(t *testing.T) {
 
 func TestCodetoolsMemorySetNeedsNoImport(t *testing.T) {
 	t.Parallel()
-	p := newProject(t, "```run\nmemory_set('total', 2.5)\n```", "done")
+	p := newProject(t, "```run\nmemory_set('all', {'n': True})\nmemory_set('total', 2.5)\n```", "done")
 	mustAsk(t, codetoolsSession(t, p), "add up, and remember")
-	wantHas(t, p.Model.Last().last(), "saved total = 2.5", "answer the user now")
+	wantHas(t, p.Model.Last().last(), `saved all = {"n": true}`, "saved total = 2.5", "answer the user now")
 	wantHas(t, p.Read("workspace/_memory.json"), `"total": "2.5"`)
 }
 

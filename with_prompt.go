@@ -72,6 +72,7 @@ func promptSetup(a *Agent) error {
 // shape makes the config's changes to a prompt, and returns the files that it then depends on.
 func (c promptConfig) shape(prompt *Prompt) (promptFiles, error) {
 	if c.ReAct {
+		prompt.SetText("behaviour", guessRule) // the rest of it asks for actions without thoughts
 		prompt.SetText("react", promptReAct)
 	}
 	files := promptFiles{}

@@ -94,7 +94,8 @@ def load_own_module(module: ModuleType) -> None:
 
 def memory_set(key: str, value: object) -> None:
     """Small models take [MEMORY SET] for a function, and no correction stops them. They must see the value, too."""
-    print(sys.modules["tools"].memory_set(key, str(value)), "=", value)
+    text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, (dict, list)) else str(value)
+    print(sys.modules["tools"].memory_set(key, text), "=", text)
 
 
 sys.modules["tools"] = Tools("tools", __doc__)
