@@ -47,9 +47,10 @@ func (a foundAction) awaited() bool {
 }
 
 // Small models drop the brackets of an action that opens their reply. One that only reads is mended.
-// One that writes is corrected, since it may be prose, or cut off.
+// One that writes may be prose, or cut off. It is corrected, unless it is a plain SET and all of a finished reply.
 var (
 	bareRead  = pattern(`^((?:MEMORY GET|SKILL LOAD) [\pL\pN_.-]+)([ \r]*(?:\n|$))`)
+	bareSet   = pattern(`^MEMORY SET [\pL\pN_.-]+=(?:[^\[\]\n.,]|[.,][\pL\pN])+$`)
 	bareWrite = pattern(`^MEMORY (?:SET [^\s=\[]+=|DEL [^\s\[]+[ \r]*(?:\n|$))`)
 )
 

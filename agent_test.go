@@ -325,3 +325,17 @@ func TestTheClosingNoteFollowsOnlyAChangeThatWorked(t *testing.T) {
 		wantEqual(t, strings.Contains(p.Model.Last().last(), "answer the user now"), noted)
 	}
 }
+
+func TestASetWithoutBracketsRunsOnlyIfItIsPlainlyMeant(t *testing.T) {
+	t.Parallel()
+	cut := fakeRaw{Body: `data: {"choices":[{"delta":{"content":"MEMORY SET a=12 Main Str"},"finish_reason":"length"}]}` + "\n\ndata: [DONE]\n\n"}
+	for _, c := range []struct {
+		reply any
+		want  string
+	}{{"MEMORY SET a=2.5 kg", "2.5 kg"}, {cut, ""}, {"MEMORY SET a=1 saves it.", ""}, {"MEMORY SET a=1\nMEMORY SET b=2", ""}} {
+		s := newProject(t, c.reply, "done").Session()
+		wantEqual(t, mustAsk(t, s, "go"), "done")
+		value, _ := s.Agent.Memory.Get("a")
+		wantEqual(t, value, c.want)
+	}
+}

@@ -192,6 +192,9 @@ const maxActions = 500
 // recordReply finds a reply's actions, in either syntax, and records it.
 func (t *Turn) recordReply(ctx context.Context, reply *Reply) (*Message, error) {
 	s, message := t.Session, &reply.Message
+	if !reply.Cut && bareSet().MatchString(message.Text) {
+		message.Text = "[" + message.Text + "]"
+	}
 	text, prose, written := readActions(message.Text, func(name string) bool { return s.Tool(name) != nil })
 	message.Role, message.Text, message.Calls = RoleAssistant, text, append(written, message.Calls...)
 	if len(message.Calls) > maxActions {
