@@ -62,6 +62,9 @@ type codetoolsAnswer struct {
 	Stop   bool   `json:"stop"`
 }
 
+// codetoolsMisplacedSet matches the error of a script that holds the inline action.
+var codetoolsMisplacedSet = pattern(`MEMORY[ _]SET.*\n(.*\n)?(Syntax|Name)Error`)
+
 // run is the core's run tool with a prelude and a call pipe. A call that ends the turn ends the script too.
 func (c codetoolsConfig) run(ctx context.Context, call *Call) (Result, error) {
 	var args struct{ Code string }
@@ -72,6 +75,9 @@ func (c codetoolsConfig) run(ctx context.Context, call *Call) (Result, error) {
 	}
 	ctx = context.WithValue(ctx, codetoolsScriptKey{}, script)
 	result, err := call.Session.RunJob(ctx, Job{Code: args.Code, Prelude: codetoolsPrelude, Call: script.answer})
+	if result.Failed && codetoolsMisplacedSet().MatchString(tailOf(result.Text, 1000)) {
+		result.Text += "\n[in Python, write memory_set(\"key\", value)]"
+	}
 	if result.Changed = script.last.Changed && !script.last.Failed; script.last.Stop {
 		result.Text, result.Stop = script.last.Text, true
 	}

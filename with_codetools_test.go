@@ -37,6 +37,13 @@ func TestCodetoolsMemorySetNeedsNoImport(t *testing.T) {
 	wantHas(t, p.Read("workspace/_memory.json"), `"total": "2.5"`)
 }
 
+func TestCodetoolsPointsAnInlineSetToItsFunction(t *testing.T) {
+	t.Parallel()
+	s := codetoolsSession(t, newProject(t))
+	wantHas(t, codetoolsRun(t, s, "[MEMORY SET a=1]"), "write memory_set(")
+	wantLacks(t, codetoolsRun(t, s, "print('MEMORY SET'); 1/0"), "write memory_set(")
+}
+
 func TestCodetoolsAddsNoPromptForCoreTools(t *testing.T) {
 	t.Parallel()
 	wantLacks(t, newProject(t).Session().SystemPrompt(t.Context()), "import tools")
