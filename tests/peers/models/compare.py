@@ -97,19 +97,29 @@ def solve(agent: str, options: argparse.Namespace, url: str, task: Task, folder:
 def compare(options: argparse.Namespace, folder: Path) -> None:
     used: Counter[str] = Counter()
     urls = {agent: counting_proxy(url, used) for agent, url in zip(options.agents.split(","), cycle(options.urls.split(",")))}
-    totals = {agent: Counter[str]() for agent in urls}
+    results: dict[str, list[Counter[str]]] = {agent: [] for agent in urls}
     for number, task in enumerate(TASKS):
         if options.tasks not in ("all", "held-out" if held_out(number) else "tuning"):
             continue
-        for agent, total in totals.items():
+        for agent, url in urls.items():
             used.clear()
             began = time.monotonic()
-            right, log = solve(agent, options, urls[agent], task, folder)
-            used.update(seconds=round(time.monotonic() - began), right=right, right_held_out=right and held_out(number))
-            total.update(used)
+            right, log = solve(agent, options, url, task, folder)
+            used.update(ms=round((time.monotonic() - began) * 1000), right=right, right_held_out=right and held_out(number))
+            results[agent].append(used.copy())
             print(f"== {number} {agent} {dict(used)} {task.asks[0]}\n{log}", end="", flush=True)
-    for agent, total in totals.items():
-        print(agent, dict(total))
+    report(results)
+
+
+def report(results: dict[str, list[Counter[str]]]) -> None:
+    """Failures cost the most, so the first agent is also set beside each other one on the tasks that both got right."""
+    for agent, tasks in results.items():
+        print(agent, dict(sum(tasks, Counter[str]())))
+    first, *others = results
+    for other in others:
+        pairs = [pair for pair in zip(results[first], results[other]) if all(task["right"] for task in pair)]
+        for side, agent in enumerate((first, other)):
+            print(f"right for {first} and {other}:", agent, dict(sum((pair[side] for pair in pairs), Counter[str]())))
 
 
 def main() -> None:

@@ -1,4 +1,7 @@
-"""Small everyday tasks with one right answer each. Every third is held out of prompt tuning."""
+"""Small everyday tasks with one right answer each.
+
+Every third is held out of prompt tuning. One that leads to a fix moves among the others, and a new one takes its place.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,7 @@ TASKS = [
     Task(["What is the date 100 days after 2026-11-15?"], r"2027-02-23|February 23|23 February"),
     Task(["Write the word hello into a file named greeting.txt."], r"(?i)^hello\s*$", "greeting.txt"),
     Task(["Remember that my locker code is 7391.", "What is my locker code?"], r"\b7391\b"),
-    Task(["Remember that my cat is called Miso.", "What is my cat called?"], r"\bMiso\b"),
+    Task(["Remember that my spare key is in the green shed.", "Where is my spare key?"], r"(?i)green shed"),
     Task(["What does a parcel cost to ship to Japan?"], r"\b52\b"),
     Task(["Total the amount column of sales.csv and remember the result.", "What was the sales total?"], r"\b1,?233\b"),
     Task(["What does a parcel cost to ship to Norway?"], r"\b37\b"),
@@ -50,6 +53,7 @@ TASKS = [
     Task(["What is the MD5 hash of the text satchel?"], r"5bc2049d8ffdca642bc750b20fc2b793"),
     Task(["Which name in staff.csv has the highest age?"], r"\bUma\b"),
     Task(["Copy todo.txt to backup.txt."], r"^water plants\nbuy stamps\ncall plumber", "backup.txt"),
+    Task(["Remember that my cat is called Miso.", "What is my cat called?"], r"\bMiso\b"),
 ]
 
 
