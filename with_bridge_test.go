@@ -171,3 +171,20 @@ func TestBridgeSkipsWhatItMustNotRun(t *testing.T) {
 	wantHas(t, err, "twin.sh", "already a channel")
 	wantHas(t, p.Warnings(), "planted: the model can write there", "plain.py: it is not executable", "dos.py: a BOM or a CRLF")
 }
+
+// BenchmarkBridge is a daemon's whole life, with a program that opens many conversations at once and counts the answers.
+func BenchmarkBridge(b *testing.B) {
+	benchSizes(b, 100, func(b *testing.B, n int) {
+		for b.Loop() {
+			p := newProject(b).Write("channels/pipe", fmt.Sprintf(`#!/bin/sh
+seq -f '{"type": "message", "to": "%%g", "text": "hello"}' %d &
+grep -c -m %[1]d turn.completed > answers
+exec cat > /dev/null
+`, n))
+			p.Model.Always("Hello.")
+			_, stop := serveInTest(b, serveAgent(p))
+			eventually(b, "all are answered", func() bool { return p.Read("answers") == fmt.Sprintln(n) })
+			must(b, stop())
+		}
+	})
+}

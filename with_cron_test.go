@@ -200,3 +200,14 @@ func TestCronTrialHasTheDefaultChannel(t *testing.T) {
 	must(t, job.try(t.Context()))
 	wantEqual(t, job.daemon.Fallback, Route{channel, "room"})
 }
+
+// BenchmarkSchedules runs one of many, all of which are checked at start-up.
+func BenchmarkSchedules(b *testing.B) {
+	benchSizes(b, 100, func(b *testing.B, n int) {
+		const schedule = `{"cron": "30 9 * * mon-fri", "timezone": "Europe/Berlin", "task": "Report."}`
+		p := newProject(b).Write("config.json", `{"schedules": [`+strings.Repeat(schedule+",", n-1)+schedule+`]}`)
+		for p.Model.Always("All is well."); b.Loop(); {
+			wantHas(b, p.Run("", "schedules", "run", "7").Stdout, "All is well.")
+		}
+	})
+}

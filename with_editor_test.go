@@ -38,7 +38,7 @@ func (*editorFake) size() (columns, rows int)       { return 13, 4 }
 func (*editorFake) suspend()                        {}
 
 // editorType reads a line. A | parts the chunks.
-func editorType(t *testing.T, e *editor, prompt, keys string) string {
+func editorType(t testing.TB, e *editor, prompt, keys string) string {
 	e.terminal.(*editorFake).chunks = strings.Split(keys, "|")
 	line, err := e.readLine(t.Context(), prompt)
 	if err != nil {
@@ -137,4 +137,13 @@ func TestEditorVerbose(t *testing.T) {
 		"(as before, up to message 1)\n[assistant] [MEMORY LIST]\n[user] Result of memory_list")
 	files, _ := os.ReadDir(p.Dir + "/.satchel")
 	wantEqual(t, slices.ContainsFunc(files, func(f os.DirEntry) bool { return f.Name() == "history" }), false)
+}
+
+func BenchmarkEditorPastedLines(b *testing.B) {
+	benchSizes(b, 1000, func(b *testing.B, n int) {
+		a, text := newProject(b).Agent(), benchLines(n)
+		for b.Loop() {
+			wantEqual(b, editorType(b, newEditor(a, new(editorFake)), "> ", editorPasteStart+text+editorPasteEnd+"||\r"), text)
+		}
+	})
 }

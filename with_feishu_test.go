@@ -13,14 +13,14 @@ import (
 )
 
 // feishuProject is configured as the manual's example is.
-func feishuProject(t *testing.T, script ...any) (*project, *feishuMock) {
+func feishuProject(t testing.TB, script ...any) (*project, *feishuMock) {
 	p, m := newProject(t, script...), newFeishuMock(t)
 	example := strings.Replace(manualExample(t, "feishu"), `"app_id"`, fmt.Sprintf(`"base_url": %q, "app_secret": %q, "app_id"`, m.URL, feishuTestSecret), 1)
 	// The harness takes any base_url for the model's, and would leave that at its default.
 	return p.Write("config.json", fmt.Sprintf(`{"llm": {"base_url": %q}, %s`, p.Model.URL, example[1:])), m
 }
 
-func feishuServe(t *testing.T, p *project, m *feishuMock) (d *Daemon, stop func()) {
+func feishuServe(t testing.TB, p *project, m *feishuMock) (d *Daemon, stop func()) {
 	a := serveAgent(p)
 	a.Approve = []string{"memory_set"}
 	d, drain := serveInTest(t, a)
@@ -290,4 +290,20 @@ func TestFeishuSaysWhetherItDelivered(t *testing.T) {
 	wantEqual(t, len(m.Calls("sales rose")), 1)
 	m.With(func() { m.refuse = func(string) (int, int) { return 400, 230002 } })
 	wantHas(t, courier.Deliver("", event), "230002")
+}
+
+// BenchmarkFeishuMessages is a daemon's whole life, with a day's messages in twenty chats.
+func BenchmarkFeishuMessages(b *testing.B) {
+	benchSizes(b, 200, func(b *testing.B, n int) {
+		for b.Loop() {
+			p, m := feishuProject(b)
+			p.Model.Always("Hello.")
+			_, stop := feishuServe(b, p, m)
+			for i := range n {
+				wantEqual(b, m.Say(fmt.Sprintf("om_%032x", i), fmt.Sprint("oc_", i%20), "ou_you", "hello"), 200)
+			}
+			stop()
+			wantEqual(b, len(m.Calls("DONE")), n)
+		}
+	})
 }

@@ -67,3 +67,12 @@ func TestPicturesAreNotLeftForOllamaToDrop(t *testing.T) {
 	wantHas(t, err, `"llama3" cannot see pictures`)
 	wantEqual(t, mustAsk(t, p.Session("--attach", "a.png", "--model", "llava"), "look"), "seen")
 }
+
+func BenchmarkPictureKB(b *testing.B) {
+	benchSizes(b, 1000, func(b *testing.B, n int) {
+		p := newProject(b).Write("a.png", picturesPNG+strings.Repeat("x", n<<10))
+		for p.Model.Always("Seen."); b.Loop(); {
+			wantHas(b, p.Run("", "run", "--attach", "a.png", "look").Stdout, "Seen.")
+		}
+	})
+}

@@ -15,7 +15,7 @@ const planTestDraft = `{"title": "Open the shop", "plan_type": "daily", "steps":
 	{"action": "Note the price", "tool_name": "memory_set", "tool_args": {"key": "price", "value": "4"}, "risk_level": "low"},
 	{"action": "Forget the offer", "tool_name": "memory_del", "tool_args": {"key": "offer"}, "priority": "high"}]}`
 
-func planTestProject(t *testing.T, script ...any) *project {
+func planTestProject(t testing.TB, script ...any) *project {
 	config, err := readText("references/examples/plans.json", 1<<20)
 	must(t, err)
 	return newProject(t, script...).Write("config.json", config)
@@ -182,4 +182,17 @@ func TestPlanShowsBoundArgumentsOnlyToThePerson(t *testing.T) {
 	invokeTool(t, s, "create_plan", `{"title": "t", "steps": [{"action": "a", "tool_name": "note"}]}`)
 	wantLacks(t, invokeTool(t, s, "submit_plan", `{"plan_id": "p1"}`).Text, "pinned", "memory_set")
 	wantHas(t, p.Run("", "plans", "approve", "p1", "1").Stdout, `memory_set {"key":"pinned","value":"v"}`, "saved pinned")
+}
+
+// BenchmarkPlanSteps makes a plan, and says yes to each step.
+func BenchmarkPlanSteps(b *testing.B) {
+	benchSizes(b, 10, func(b *testing.B, n int) {
+		channel := &fakeChannel{Reply: func(context.Context, Question) Answer { return Answer{Option: OptionApprove} }}
+		const step = `{"action": "Note the price", "tool_name": "memory_set", "tool_args": {"key": "price", "value": "4"}}`
+		for b.Loop() {
+			s := openTestSession(b, planTestProject(b).Agent(), SessionOptions{Route: Route{Channel: channel}})
+			invokeTool(b, s, "create_plan", `{"title": "Many", "steps": [`+strings.Repeat(step+",", n-1)+step+`]}`)
+			wantEqual(b, strings.Count(invokeTool(b, s, "submit_plan", `{"plan_id": "p1"}`).Text, "[executed]"), n)
+		}
+	})
 }

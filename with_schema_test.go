@@ -120,3 +120,17 @@ func TestSchemaLeavesASectionOfThatName(t *testing.T) {
 	a.Prompt.SetText("schema", "The tables are a and b.")
 	wantHas(t, openTestSession(t, a, SessionOptions{}).SystemPrompt(t.Context()), "The tables are", `{"type":"string"}`)
 }
+
+func BenchmarkSchemaItems(b *testing.B) {
+	benchSizes(b, 1000, func(b *testing.B, n int) {
+		p := newProject(b).Write("schema.json", `{"type": "array", "uniqueItems": true, "items": {"required": ["id"],
+			"properties": {"id": {"type": "integer", "minimum": 0}, "name": {"pattern": "^w"}}}}`)
+		var items []benchArgs
+		for line := range strings.Lines(benchLines(n)) {
+			items = append(items, benchArgs{"id": len(items), "name": line})
+		}
+		for p.Model.Always(string(encodeJSON(items))); b.Loop(); {
+			wantEqual(b, strings.Count(p.Run("", "run", "--schema", "schema.json", "go").Stdout, `"id"`), n)
+		}
+	})
+}

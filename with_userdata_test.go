@@ -126,3 +126,14 @@ func TestUserdataKeepsOnlyTheUsersWordsInAnyScript(t *testing.T) {
 		wantEqual(t, len(userdataPreferences("topic = "+value, said[1])), 0)
 	}
 }
+
+func BenchmarkAccompanyingKeys(b *testing.B) {
+	benchSizes(b, 1000, func(b *testing.B, n int) {
+		p := newProject(b).Write("config.json", `{"memory": {"accompany": {"recent": 3, "relevant": 3}}}`)
+		benchKeys(p, n)
+		for p.Model.Always("Noted."); b.Loop(); {
+			p.Run("", "run", "What of w1f and w2e?")
+			wantHas(b, p.Model.Last().last(), "key_")
+		}
+	})
+}

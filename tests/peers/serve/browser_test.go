@@ -4,6 +4,7 @@ package serve
 
 import (
 	"bytes"
+	"flag"
 	"image"
 	"image/png"
 	"os"
@@ -141,11 +142,13 @@ func TestChatApproveAndReloadMidTurn(t *testing.T) {
 	p.shoot("drawer")
 }
 
+var turns = flag.Int("turns", 300, "the length of the long session")
+
 func TestKeysSkillsAndALongSession(t *testing.T) {
 	d := start(t, `{"memory": {"max_short_term": 9999, "summary_threshold": 9999}, "llm": {"context_tokens": 1000000}}`)
 	d.write("skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.")
 	d.kill()
-	const turns = 300
+	turns := *turns
 	go func() {
 		for range turns {
 			d.say("[MEMORY LIST]", strings.Repeat("Some **words** and `code`.\n\n", 10))
