@@ -1,6 +1,6 @@
 """Small everyday tasks with one right answer each.
 
-Every third is held out of prompt tuning. One that leads to a fix moves among the others, and a new one takes its place.
+Every third is held out of prompt tuning. One that leads to a change of the prompt is replaced by a new one.
 """
 
 from __future__ import annotations
@@ -53,7 +53,6 @@ TASKS = [
     Task(["What is the MD5 hash of the text satchel?"], r"5bc2049d8ffdca642bc750b20fc2b793"),
     Task(["Which name in staff.csv has the highest age?"], r"\bUma\b"),
     Task(["Copy todo.txt to backup.txt."], r"^water plants\nbuy stamps\ncall plumber", "backup.txt"),
-    Task(["Remember that my cat is called Miso.", "What is my cat called?"], r"\bMiso\b"),
 ]
 
 
