@@ -5,6 +5,7 @@ package serve
 import (
 	"bytes"
 	"flag"
+	"fmt"
 	"image"
 	"image/png"
 	"os"
@@ -142,13 +143,14 @@ func TestChatApproveAndReloadMidTurn(t *testing.T) {
 	p.shoot("drawer")
 }
 
-var turns = flag.Int("turns", 300, "the length of the long session")
+var longSession = flag.Int("turns", 300, "the length of the long session")
 
 func TestKeysSkillsAndALongSession(t *testing.T) {
-	d := start(t, `{"memory": {"max_short_term": 9999, "summary_threshold": 9999}, "llm": {"context_tokens": 1000000}}`)
+	turns := *longSession
+	// A turn has four messages. A summary would take one of the scripted replies.
+	d := start(t, fmt.Sprintf(`{"memory": {"max_short_term": %d, "summary_threshold": %[1]d}, "llm": {"context_tokens": 1000000}}`, 5*(turns+1)))
 	d.write("skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.")
 	d.kill()
-	turns := *turns
 	go func() {
 		for range turns {
 			d.say("[MEMORY LIST]", strings.Repeat("Some **words** and `code`.\n\n", 10))
